@@ -1,0 +1,125 @@
+// Package awserr sorts the SDK's errors and rewrites them to name the cause and the fix.
+package awserr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+)
+
+var (
+	deniedCodes = []string{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AuthorizationError"}
+	badKeyCodes = []string{
+		"ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException",
+		"AuthFailure", "SignatureDoesNotMatch", "InvalidSignatureException",
+	}
+	iamPrefixes = map[string]string{
+		"Elastic Load Balancing v2": "elasticloadbalancing",
+		"Elastic Load Balancing":    "elasticloadbalancing",
+	}
+)
+
+// Code returns AWS's error code, or "" if AWS did not answer with one.
+func Code(err error) string {
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		return answer.ErrorCode()
+	}
+	return ""
+}
+
+// Denied reports whether IAM refused the call.
+func Denied(err error) bool { return slices.Contains(deniedCodes, Code(err)) }
+
+// Throttled reports whether AWS asked for fewer calls.
+func Throttled(err error) bool {
+	_, ok := retry.DefaultThrottleErrorCodes[Code(err)]
+	return ok
+}
+
+// Passing reports whether the same call may well succeed soon, with nobody's help.
+func Passing(err error) bool {
+	if Throttled(err) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return true
+	}
+	return !noCredentials(err) && retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err) == aws.TrueTernary
+}
+
+// Explain rewrites an SDK error for people and keeps it in the chain. The text has no request ID,
+// so the same fault reads the same on every pass. Other errors, and nil, come back as they are.
+func Explain(err error) error {
+	call := innermostCall(err)
+	if _, done := errors.AsType[*explained](err); done || call == nil {
+		return err
+	}
+	return &explained{text: describe(err, call), cause: err}
+}
+
+type explained struct {
+	text  string
+	cause error
+}
+
+func (e *explained) Error() string { return e.text }
+func (e *explained) Unwrap() error { return e.cause }
+
+func describe(err error, call *smithy.OperationError) string {
+	action := iamAction(call)
+	answer, answered := errors.AsType[smithy.APIError](err)
+	_, unreachable := errors.AsType[*net.OpError](err)
+	_, noRegion := errors.AsType[*aws.MissingRegionError](err)
+	switch {
+	case noRegion || strings.Contains(err.Error(), "Missing Region"):
+		return "no AWS Region is set; pass --region, or set AWS_REGION"
+	case Denied(err) && action == "sts:AssumeRole":
+		return fmt.Sprintf("%s was denied (%s); let the caller assume the role, and check the role's trust policy and externalId", action, answer.ErrorMessage())
+	case Denied(err):
+		return fmt.Sprintf("%s was denied (%s); allow that action for the role that made the call", action, answer.ErrorMessage())
+	case slices.Contains(badKeyCodes, Code(err)):
+		return fmt.Sprintf("AWS rejected the credentials (%s); sign in again, or choose others with --profile", answer.ErrorCode())
+	case Throttled(err):
+		return action + " was throttled; it will be tried again"
+	case noCredentials(err):
+		return "no AWS credentials were found; sign in, pass --profile, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+	case answered:
+		return fmt.Sprintf("%s failed: %s: %s", action, answer.ErrorCode(), answer.ErrorMessage())
+	case errors.Is(err, context.DeadlineExceeded) || unreachable:
+		return action + " got no answer; if this lasts, check the route to AWS (a function in a VPC needs NAT or a VPC endpoint)"
+	}
+	return fmt.Sprintf("%s failed: %v", action, call.Err)
+}
+
+// noCredentials goes by text because the SDK gives this failure no type.
+func noCredentials(err error) bool {
+	call := innermostCall(err)
+	return call != nil && call.ServiceID != "STS" && strings.Contains(err.Error(), "get identity")
+}
+
+// innermostCall finds the call that really failed: assuming a role fails inside another call.
+func innermostCall(err error) *smithy.OperationError {
+	var found *smithy.OperationError
+	for {
+		call, ok := errors.AsType[*smithy.OperationError](err)
+		if !ok {
+			return found
+		}
+		found, err = call, call.Err
+	}
+}
+
+func iamAction(call *smithy.OperationError) string {
+	prefix, ok := iamPrefixes[call.ServiceID]
+	if !ok {
+		prefix = strings.ToLower(strings.ReplaceAll(call.ServiceID, " ", ""))
+	}
+	if prefix == "lambda" && call.OperationName == "Invoke" {
+		return "lambda:InvokeFunction"
+	}
+	return prefix + ":" + call.OperationName
+}

@@ -1,0 +1,40 @@
+// Package destination reads and changes the targets of target groups and Classic ELBs. It makes
+// the only writes that targetsync sends to a load balancer: register and deregister.
+package destination
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+// ErrNotFound is wrapped by every error about a destination that does not exist.
+var ErrNotFound = errors.New("does not exist")
+
+// Directory finds destinations.
+type Directory interface {
+	// Find asks AWS what ref names.
+	Find(ctx context.Context, ref Ref) (Info, error)
+	// Open makes no call. Since Info never changes for an ARN, a pass stores it and skips Find.
+	Open(ref Ref, info Info) Destination
+}
+
+// Destination is one target group or Classic ELB. Its errors are already in words for users.
+type Destination interface {
+	// Read lists the targets, draining ones too. A quick read makes one call: it has the members
+	// right, but for a Classic ELB may repeat their health from up to five minutes ago.
+	Read(ctx context.Context, quick bool) (map[target.Target]target.Live, error)
+	// Rejects says why an ip group cannot take addr, or "" if it can. It makes no call for a
+	// private address.
+	Rejects(ctx context.Context, addr netip.Addr) (string, error)
+	// Register registers targets in batches, sets the zone where an address needs one, and isolates
+	// refused targets so that the rest go in. The error is what stopped it early, if anything did.
+	Register(ctx context.Context, targets []target.Placement, mayCall Gate) (target.Outcomes, error)
+	// Deregister is Register's opposite. A target that was not there is Done.
+	Deregister(ctx context.Context, targets []target.Placement, mayCall Gate) (target.Outcomes, error)
+}
+
+// Gate is asked before every attempt at a write, retries included. Its error stops the writing.
+type Gate func() error

@@ -1,0 +1,74 @@
+package source
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/targetsync/targetsync/shared/internal/route"
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+// Endpoint is one backend, in every form that it has. The destination picks the form it needs.
+type Endpoint struct {
+	// Subject says which pod, node, task, instance or interface this is, as in "pod/web-1". It is
+	// shown to users, stored with the claim and handed back to Confirmer.Gone. It may be empty.
+	Subject string
+	// Addresses holds at most one address of each family.
+	Addresses []netip.Addr
+	// Instance is set if the backend can be reached at Port on an EC2 instance.
+	Instance string
+	// ARN is a load balancer or a function.
+	ARN string
+	// Port is 0 if the source gives none.
+	Port Port
+	// Zone is the Availability Zone, if the source knows it.
+	Zone string
+	// Stopping marks a backend on its way out. It may have nothing left but its Subject.
+	Stopping bool
+	// Unusable, if set, is why no destination can take this endpoint.
+	Unusable string
+}
+
+// Result is one whole read. Backends that are not ready yet are left out of it.
+type Result struct {
+	Endpoints []Endpoint
+	// Failed holds the forms that could not be read, such as one address family.
+	Failed map[target.Form]error
+	// Linger is how long an address stays after it leaves the answer; nil is the default.
+	Linger *Duration
+	// Partial is set for an answer that is long enough to be only part of the truth.
+	Partial bool
+	// Primary is set when an endpoint that has been replaced counts as stopping.
+	Primary bool
+	// TTL is how long the DNS records behind the answer may be cached; nil if there are none.
+	TTL *time.Duration
+	// RecheckAfter, if set, is when to read again for a change that will emit no event.
+	RecheckAfter time.Duration
+	// Routes are event keys that only a read can tell, such as the names in a CNAME chain.
+	Routes []route.Key
+}
+
+// Digest is equal for two results that list the same endpoints, in whatever order.
+func (r Result) Digest() string {
+	lines := make([]string, 0, len(r.Endpoints)+len(r.Failed))
+	for _, e := range r.Endpoints {
+		line := []byte(e.Subject + " " + e.Instance + " " + e.ARN + " ")
+		for _, addr := range e.Addresses {
+			line = append(addr.AppendTo(line), ' ')
+		}
+		lines = append(lines, string(fmt.Append(line, e.Port, e.Stopping)))
+	}
+	for form := range r.Failed {
+		lines = append(lines, "failed "+string(form))
+	}
+	slices.Sort(lines)
+	sum := sha256.New()
+	for _, line := range lines {
+		sum.Write([]byte(line + "\n"))
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:8])
+}

@@ -1,0 +1,65 @@
+package store
+
+import (
+	"time"
+
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/destination"
+	"github.com/targetsync/targetsync/shared/internal/route"
+)
+
+// Heartbeat is how often a pass with nothing to report still records that it ran.
+const Heartbeat = 5 * time.Minute
+
+// State is what targetsync keeps about a binding. It outlives the binding's own item until the
+// binding's targets have been cleaned up.
+type State struct {
+	Name string `json:"-"`
+	// Version is the token of the write that this was read from; "" if none is stored yet.
+	Version string `json:"-"`
+	// Spec is the last valid binding, as canonical JSON; "" if there has never been one.
+	Spec string `json:"spec,omitempty"`
+	// Revision grows with each edit, and when the binding is deleted.
+	Revision int64 `json:"revision,omitempty"`
+	Paused   bool  `json:"paused,omitempty"`
+	Deleting bool  `json:"deleting,omitempty"`
+	// KeepTargets is set by delete --keep-targets.
+	KeepTargets bool `json:"keepTargets,omitempty"`
+	// Interval is the binding's policy.interval.
+	Interval time.Duration `json:"interval,omitempty"`
+	// Stretched is the longer interval that the sweep really keeps, if it cannot keep Interval.
+	Stretched time.Duration `json:"stretched,omitempty"`
+	// Destinations holds every destination that the binding may have targets in.
+	Destinations []Destination `json:"destinations,omitempty"`
+	// Watches are the reads of the last pass that the watcher should repeat.
+	Watches []Watch `json:"watches,omitempty"`
+	// Routes are the keys that the binding was filed under at RoutedAt.
+	Routes   []route.Key       `json:"routes,omitempty"`
+	RoutedAt time.Time         `json:"routedAt,omitzero"`
+	Status   api.BindingStatus `json:"status"`
+}
+
+// Destination is a destination with all that is needed to clean it up.
+type Destination struct {
+	Ref destination.Ref `json:"ref"`
+	// Info is zero until the destination has been found.
+	Info destination.Info `json:"info,omitzero"`
+	// AddedIn and RemovedIn are revisions. RemovedIn is 0 while the binding names it.
+	AddedIn   int64 `json:"addedIn"`
+	RemovedIn int64 `json:"removedIn,omitempty"`
+}
+
+// Watch is a read of a source that emits no events.
+type Watch struct {
+	// Source is the source's identity in the spec.
+	Source    string `json:"source"`
+	Instances bool   `json:"instances,omitempty"`
+	// Digest is the digest of the result that the pass acted on; "" if the read failed.
+	Digest string `json:"digest,omitempty"`
+}
+
+// StaleAt is when the status stops being believable if no pass has run: after one heartbeat and
+// three missed checks.
+func (s State) StaleAt() time.Time {
+	return s.Status.LastCheckedAt.Add(Heartbeat + 3*max(s.Interval, s.Stretched, time.Minute))
+}

@@ -1,0 +1,28 @@
+package target
+
+// Health is a target's state in a destination, in the same terms for both ELB APIs.
+type Health string
+
+// The states. The zero value is a target that the destination does not list.
+const (
+	Absent  Health = ""
+	Initial Health = "initial"
+	Healthy Health = "healthy"
+	// Unhealthy covers unhealthy, unhealthy.draining, OutOfService and a stopped instance.
+	Unhealthy Health = "unhealthy"
+	// Unused is a target in a group with no listener, or in a zone that is not enabled.
+	Unused Health = "unused"
+	// Unchecked is a target in a group whose health checks are off.
+	Unchecked Health = "unchecked"
+	// Draining is a target that has been deregistered and is still listed.
+	Draining Health = "draining"
+)
+
+// Registered reports whether the target is a member of the destination.
+func (h Health) Registered() bool { return h != Absent && h != Draining }
+
+// Live is a target as a destination reports it.
+type Live struct {
+	Health Health
+	Zone   string
+}
