@@ -1,0 +1,65 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// Action is what a request asks for. Each is the name of a CLI command.
+type Action string
+
+// The actions.
+const (
+	ActionApply   Action = "apply"
+	ActionDelete  Action = "delete"
+	ActionDoctor  Action = "doctor"
+	ActionGet     Action = "get"
+	ActionHistory Action = "history"
+	ActionPause   Action = "pause"
+	ActionPlan    Action = "plan"
+	ActionResume  Action = "resume"
+	ActionStatus  Action = "status"
+	ActionSync    Action = "sync"
+)
+
+// Request is the admin function's input. The empty request, {}, queues a pass for every binding.
+// A key that the action does not take is an error.
+type Request struct {
+	Action Action `json:"action,omitempty"`
+	// Bindings names stored bindings. Where they are optional, none means all.
+	Bindings []string `json:"bindings,omitempty"`
+	// Specs are the bindings to apply or plan. Each is an object, or a string of YAML or JSON.
+	Specs []json.RawMessage `json:"specs,omitempty"`
+	// Force lifts the holds that it may, once.
+	Force bool `json:"force,omitempty"`
+	// All pauses or resumes every binding.
+	All bool `json:"all,omitempty"`
+	// KeepTargets makes a delete leave the targets registered.
+	KeepTargets bool `json:"keepTargets,omitempty"`
+	// Prune deletes the bindings that have the owner of Specs and are in neither Specs nor Keep.
+	Prune bool     `json:"prune,omitempty"`
+	Keep  []string `json:"keep,omitempty"`
+	// TakeOver lets Specs replace bindings that have another owner.
+	TakeOver bool `json:"takeOver,omitempty"`
+	// CheckOnly makes an apply stop after its checks, with nothing stored.
+	CheckOnly bool `json:"checkOnly,omitempty"`
+	// Backlog counts the passes that earlier parts of one large apply have queued. This part's
+	// passes queue behind them, so that together they keep to the ELB rate.
+	Backlog int `json:"backlog,omitempty"`
+	// After is the Next of the previous response.
+	After string `json:"after,omitempty"`
+}
+
+// InputError says that a request is wrong, so that sending it again cannot help. A request refused
+// with it has changed nothing.
+type InputError struct{ Message string }
+
+// InputErrorType is the errorType under which Lambda reports an *InputError.
+const InputErrorType = "InputError"
+
+func (e *InputError) Error() string { return e.Message }
+
+// BadInput returns an *InputError.
+func BadInput(format string, args ...any) error {
+	return &InputError{Message: fmt.Sprintf(format, args...)}
+}

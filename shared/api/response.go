@@ -1,0 +1,72 @@
+package api
+
+import "encoding/json"
+
+// Response is the admin function's output. A request that fails has none: it is a function error.
+// Lists are sorted by name.
+type Response struct {
+	// Bindings is empty for get, history, doctor and the empty request.
+	Bindings []BindingStatus `json:"bindings"`
+	// Edits says what an apply did to each stored binding, or what a plan of specs would do.
+	Edits []Edit `json:"edits,omitempty"`
+	// Queued names the bindings whose pass was left to the queue.
+	Queued []string `json:"queued,omitempty"`
+	// Specs are the bindings that get found, in the form that apply takes.
+	Specs []json.RawMessage `json:"specs,omitempty"`
+	// Problems are the bindings that get could not return as they are stored.
+	Problems []Problem `json:"problems,omitempty"`
+	// History is one binding's recent passes, oldest first.
+	History []HistoryEntry `json:"history,omitempty"`
+	// Checks are doctor's findings, in the order of the checks.
+	Checks []Check `json:"checks,omitempty"`
+	// Next is set when there is more. Send the same request again with this as After.
+	Next string `json:"next,omitempty"`
+}
+
+// Edit is what happens to one stored binding.
+type Edit struct {
+	Name   string `json:"name"`
+	Effect Effect `json:"effect"`
+}
+
+// Effect is a kind of edit.
+type Effect string
+
+// The effects.
+const (
+	Created   Effect = "created"
+	Updated   Effect = "updated"
+	Unchanged Effect = "unchanged"
+	Pruned    Effect = "pruned"
+)
+
+// Problem is what is wrong with one stored binding.
+type Problem struct {
+	Name    string `json:"name"`
+	Message string `json:"message"`
+}
+
+// Check is one finding of doctor.
+type Check struct {
+	// Binding is "" for a check of the installation as a whole.
+	Binding string  `json:"binding,omitempty"`
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	// Message says what was found and, unless it passed, the fix.
+	Message string `json:"message"`
+}
+
+// Verdict is how a check came out.
+type Verdict string
+
+// The verdicts.
+const (
+	// CheckPassed means that it works.
+	CheckPassed Verdict = "ok"
+	// CheckWarned means that targets will be right, but later than they could be.
+	CheckWarned Verdict = "warning"
+	// CheckFailed means that something cannot work until it is fixed.
+	CheckFailed Verdict = "failed"
+	// CheckSkipped means that it cannot be checked from here, or without changing something.
+	CheckSkipped Verdict = "unchecked"
+)
