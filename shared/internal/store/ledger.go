@@ -1,0 +1,125 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/targetsync/targetsync/internal/table"
+	"github.com/targetsync/targetsync/shared/internal/ledger"
+)
+
+const (
+	// MaxLedgerTargets is twice the supported size, so that all of a destination can be replaced.
+	MaxLedgerTargets = 10_000
+	// maxGrownLedger leaves room for the writes that follow a registration, which must not fail.
+	maxGrownLedger = 300 << 10
+	// emptyLedgerLife outlasts any pass, so that one that slept through a delete finds the
+	// ledger's version changed, not missing as it was at first.
+	emptyLedgerLife = 24 * time.Hour
+)
+
+// ErrLedgerFull is wrapped by the error about a ledger that would outgrow its item.
+var ErrLedgerFull = errors.New("split the targets between more destinations, or shorten the bindings' names and source ids")
+
+// StoredLedger is a ledger, or why its item cannot be read. One that is not stored is empty.
+type StoredLedger struct {
+	ledger.Ledger
+	Err error
+}
+
+func ledgerKey(arn string) table.Key { return table.Key{Partition: "LEDGER#" + arn, Sort: only} }
+
+func ledgerIn(items map[table.Key]table.Item, arn string) StoredLedger {
+	item, ok := items[ledgerKey(arn)]
+	if !ok {
+		return StoredLedger{}
+	}
+	doc, err := decode[ledger.Document](item)
+	if err != nil {
+		return StoredLedger{Err: err}
+	}
+	read, err := doc.Ledger(item.Version)
+	if err != nil {
+		return StoredLedger{Err: damaged(item.Key, err)}
+	}
+	return StoredLedger{Ledger: read}
+}
+
+// Ledgers reads the ledgers of destinations, by ARN.
+func (s *Store) Ledgers(ctx context.Context, arns ...string) (map[string]StoredLedger, error) {
+	ledgers := make(map[string]StoredLedger, len(arns))
+	if len(arns) == 0 {
+		return ledgers, nil
+	}
+	keys := make([]table.Key, len(arns))
+	for i, arn := range arns {
+		keys[i] = ledgerKey(arn)
+	}
+	items, err := s.table.Get(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	for _, arn := range arns {
+		ledgers[arn] = ledgerIn(items, arn)
+	}
+	return ledgers, nil
+}
+
+// LoadWithLedger reads a binding's record and one ledger in one call.
+func (s *Store) LoadWithLedger(ctx context.Context, name, arn string) (Record, StoredLedger, error) {
+	items, err := s.table.Get(ctx, append(recordKeys(name), ledgerKey(arn))...)
+	if err != nil {
+		return Record{}, StoredLedger{}, err
+	}
+	return recordIn(items, name), ledgerIn(items, arn), nil
+}
+
+// LedgerWrite is a binding's change to a ledger.
+type LedgerWrite struct {
+	ARN     string
+	Binding string
+	// Ledger's Version is the one that it must replace.
+	Ledger ledger.Ledger
+	// Growing is set if registrations will follow, and asks for the stricter size limit.
+	Growing bool
+	Now     time.Time
+}
+
+// PutLedger writes a ledger, or returns table.ErrConflict or ErrLedgerFull. It returns the new
+// version, which it has also recorded as the Writer of the binding's share.
+func (s *Store) PutLedger(ctx context.Context, w LedgerWrite) (string, error) {
+	item, err := w.item()
+	if err != nil {
+		return "", err
+	}
+	return item.Version, s.table.Put(ctx, item, table.IfVersion(w.Ledger.Version))
+}
+
+// Fits returns the error that PutLedger would for a ledger that is too large.
+func (w LedgerWrite) Fits() error {
+	_, err := w.item()
+	return err
+}
+
+func (w LedgerWrite) item() (table.Item, error) {
+	version := newToken()
+	doc := w.Ledger.Document()
+	doc.Shares = make(map[string]ledger.Share, len(w.Ledger.Shares))
+	for name, share := range w.Ledger.Shares {
+		if name == w.Binding {
+			share.Writer = version
+		}
+		doc.Shares[name] = share
+	}
+	item, err := encode(ledgerKey(w.ARN), version, doc)
+	outgrown := w.Growing && (len(doc.Targets) > MaxLedgerTargets || len(item.Packed) > maxGrownLedger)
+	if outgrown || errors.Is(err, table.ErrTooLarge) {
+		return item, fmt.Errorf("the ledger cannot hold %d targets; %w", len(doc.Targets), ErrLedgerFull)
+	}
+	if w.Ledger.Empty() {
+		item.ExpiresAt = w.Now.Add(emptyLedgerLife)
+	}
+	return item, err
+}

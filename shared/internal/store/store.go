@@ -1,0 +1,122 @@
+// Package store lays out targetsync's items in the table. docs/storage.md describes each.
+//
+// Every write to a shared item is conditional on the version that was read, and every item carries
+// a format version. An item from a newer format is reported and never written over.
+package store
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/targetsync/targetsync/internal/table"
+)
+
+// Format is the version of the items' layout that this release writes.
+const Format = 1
+
+const (
+	// packAbove is the size of body over which it is compressed. Smaller ones stay readable in
+	// the console, and fit one write unit either way.
+	packAbove = 900
+	// maxUnpacked bounds what a damaged or hostile item can cost.
+	maxUnpacked = 16 << 20
+	// only is the sort key of an item that is alone in its partition.
+	only = "-"
+)
+
+// ErrNewerFormat is wrapped by the error about an item that a later release wrote.
+var ErrNewerFormat = errors.New("it was written by a newer targetsync; upgrade this one")
+
+// Store is safe for concurrent use.
+type Store struct {
+	table table.Table
+}
+
+// New returns the store in t.
+func New(t table.Table) *Store { return &Store{table: t} }
+
+func newToken() string { return rand.Text()[:16] }
+
+// checkFormat says why an item cannot be read by this release, if it cannot.
+func checkFormat(item table.Item) error {
+	switch {
+	case item.Format > Format:
+		return fmt.Errorf("the item %s has format %d: %w", describe(item.Key), item.Format, ErrNewerFormat)
+	case item.Malformed != "":
+		return fmt.Errorf("the item %s is malformed: %s", describe(item.Key), item.Malformed)
+	case item.Format < 1:
+		return fmt.Errorf("the item %s has no format; give it the number attribute format = %d", describe(item.Key), Format)
+	}
+	return nil
+}
+
+func describe(key table.Key) string { return fmt.Sprintf("pk=%q sk=%q", key.Partition, key.Sort) }
+
+// A compressor takes about a megabyte, which is too much to allocate on every write.
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+func encode[T any](key table.Key, version string, value T) (table.Item, error) {
+	item := table.Item{Key: key, Format: Format, Version: version}
+	body, err := json.Marshal(value)
+	if err != nil {
+		return item, err
+	}
+	if len(body) > maxUnpacked {
+		return item, table.ErrTooLarge
+	}
+	if len(body) <= packAbove {
+		item.Body = string(body)
+		return item, nil
+	}
+	var packed bytes.Buffer
+	zip := compressors.Get().(*gzip.Writer) //nolint:forcetypeassert // the pool holds nothing else
+	defer compressors.Put(zip)
+	zip.Reset(&packed)
+	_, err = zip.Write(body)
+	err = errors.Join(err, zip.Close())
+	item.Packed = packed.Bytes()
+	return item, err
+}
+
+func decode[T any](item table.Item) (T, error) {
+	var value T
+	if err := checkFormat(item); err != nil {
+		return value, err
+	}
+	body, err := unpack(item)
+	if err == nil {
+		err = json.Unmarshal(body, &value)
+	}
+	if err == nil && item.Version == "" {
+		err = errors.New("it has no version")
+	}
+	if err != nil {
+		return value, damaged(item.Key, err)
+	}
+	return value, nil
+}
+
+func damaged(key table.Key, cause error) error {
+	return fmt.Errorf("the item %s is damaged (%w); restore it from a backup of the table", describe(key), cause)
+}
+
+func unpack(item table.Item) ([]byte, error) {
+	if len(item.Packed) == 0 {
+		return []byte(item.Body), nil
+	}
+	unzip, err := gzip.NewReader(bytes.NewReader(item.Packed))
+	if err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(io.LimitReader(unzip, maxUnpacked+1))
+	if len(body) > maxUnpacked {
+		return nil, errors.New("it unpacks to more than 16 MB")
+	}
+	return body, err
+}
