@@ -1,0 +1,93 @@
+// Package queue carries requests for a pass. It has one implementation on SQS and one in memory.
+// Delivery is at least once and in no set order.
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// MaxDelay is SQS's limit on a message's delay.
+const MaxDelay = 15 * time.Minute
+
+// Message asks for one pass over a binding.
+type Message struct {
+	Binding string `json:"binding"`
+	// Cause says what prompted the pass, for the history.
+	Cause string `json:"cause,omitempty"`
+	// At is when the thing that prompted the message became true, or is due. A pass that began
+	// after At has covered it.
+	At time.Time `json:"at,omitzero"`
+	// SweepEvery is set by a stretched sweep, to the time between its visits.
+	SweepEvery time.Duration `json:"sweepEveryNanos,omitempty"`
+}
+
+// Delayed is a message and how long to hold it back.
+type Delayed struct {
+	Message
+	// Delay is rounded up to whole seconds, and cut to between zero and MaxDelay.
+	Delay time.Duration
+}
+
+// Queue is safe for concurrent use.
+type Queue interface {
+	// Send queues any number of messages. One that fails does not stop the others, so after an
+	// error some may have been sent.
+	Send(ctx context.Context, messages ...Delayed) error
+}
+
+var errNoBinding = errors.New(`a queue message must name a "binding"`)
+
+// Encode returns the message's body.
+func (m Message) Encode() (string, error) {
+	if m.Binding == "" {
+		return "", errNoBinding
+	}
+	body, err := json.Marshal(m)
+	return string(body), err
+}
+
+// Decode reads a body that Encode wrote, and refuses anything else.
+func Decode(body string) (Message, error) {
+	decoder := json.NewDecoder(strings.NewReader(body))
+	decoder.DisallowUnknownFields()
+	var m Message
+	if err := decoder.Decode(&m); err != nil {
+		return Message{}, fmt.Errorf(`a queue message must be JSON such as {"binding":"orders"}: %w`, err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return Message{}, errors.New("a queue message must be one JSON object with nothing after it")
+	}
+	if m.Binding == "" {
+		return Message{}, errNoBinding
+	}
+	if m.SweepEvery < 0 {
+		return Message{}, errors.New(`a queue message's "sweepEveryNanos" must not be negative`)
+	}
+	return m, nil
+}
+
+// entry is a message as SQS takes it.
+type entry struct {
+	body         string
+	delaySeconds int32
+}
+
+// encodeAll returns the messages that can be sent, and the first error among the rest.
+func encodeAll(messages []Delayed) (entries []entry, firstErr error) {
+	for _, m := range messages {
+		body, err := m.Encode()
+		if err == nil {
+			delay := min(max(m.Delay, 0), MaxDelay)
+			entries = append(entries, entry{body, int32((delay + time.Second - 1) / time.Second)})
+		} else if firstErr == nil {
+			firstErr = err
+		}
+	}
+	return entries, firstErr
+}
