@@ -50,6 +50,16 @@ type Request struct {
 	After string `json:"after,omitempty"`
 }
 
+// Writes reports whether the request can change anything.
+func (r Request) Writes() bool {
+	switch r.Action {
+	case ActionDoctor, ActionGet, ActionHistory, ActionPlan, ActionStatus:
+		return false
+	default:
+		return !r.CheckOnly
+	}
+}
+
 // InputError says that a request is wrong, so that sending it again cannot help. A request refused
 // with it has changed nothing.
 type InputError struct{ Message string }

@@ -1,6 +1,10 @@
 package api
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
 
 // Response is the admin function's output. A request that fails has none: it is a function error.
 // Lists are sorted by name.
@@ -21,6 +25,51 @@ type Response struct {
 	Checks []Check `json:"checks,omitempty"`
 	// Next is set when there is more. Send the same request again with this as After.
 	Next string `json:"next,omitempty"`
+}
+
+// Append adds the next page to r.
+func (r *Response) Append(page Response) {
+	r.Bindings = append(r.Bindings, page.Bindings...)
+	r.Edits = append(r.Edits, page.Edits...)
+	r.Queued = append(r.Queued, page.Queued...)
+	r.Specs = append(r.Specs, page.Specs...)
+	r.Problems = append(r.Problems, page.Problems...)
+	r.History = append(r.History, page.History...)
+	r.Checks = append(r.Checks, page.Checks...)
+	r.Next = page.Next
+}
+
+// Sort puts the lists that go by name in order, and gives an empty response its "bindings": [].
+func (r *Response) Sort() {
+	if r.Bindings == nil {
+		r.Bindings = []BindingStatus{}
+	}
+	slices.SortFunc(r.Bindings, func(a, b BindingStatus) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(r.Edits, func(a, b Edit) int { return strings.Compare(a.Name, b.Name) })
+	slices.Sort(r.Queued)
+}
+
+// Changes reports whether any stored binding or target changed, or in a plan would change.
+func (r *Response) Changes() bool {
+	return slices.ContainsFunc(r.Edits, func(e Edit) bool { return e.Effect != Unchanged }) ||
+		slices.ContainsFunc(r.Bindings, BindingStatus.Changes)
+}
+
+// NeedsAttention reports whether the response holds anything that a person must fix.
+func (r *Response) NeedsAttention() bool {
+	return len(r.Problems) > 0 || slices.ContainsFunc(r.Bindings, BindingStatus.NeedsAttention) ||
+		slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Verdict == CheckFailed })
+}
+
+// Changes reports whether any of the binding's targets changed, or in a plan would change.
+func (b BindingStatus) Changes() bool {
+	return slices.ContainsFunc(b.Destinations, func(d DestinationStatus) bool { return len(d.Changes) > 0 })
+}
+
+// NeedsAttention reports whether the binding is Degraded or Stale, or its delete is stuck.
+func (b BindingStatus) NeedsAttention() bool {
+	stuck := func(d DestinationStatus) bool { return d.State == Degraded }
+	return b.State == Degraded || b.State == Stale || b.State == Deleting && slices.ContainsFunc(b.Destinations, stuck)
 }
 
 // Edit is what happens to one stored binding.

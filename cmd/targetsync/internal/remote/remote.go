@@ -1,0 +1,95 @@
+// Package remote sends requests to the admin function.
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/lambda"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/api"
+)
+
+// patience is over Lambda's longest timeout, so that the function always gives up first.
+const patience = 16 * time.Minute
+
+// Client invokes one function.
+type Client struct {
+	lambda   *lambda.Client
+	function string
+	region   string
+}
+
+// New returns a client for a function's name or ARN. It makes no call.
+func New(cfg aws.Config, function string) *Client {
+	return &Client{lambda: lambda.NewFromConfig(cfg), function: function, region: cfg.Region}
+}
+
+// Admin sends one request. Bad input comes back as an *api.InputError.
+func (c *Client) Admin(ctx context.Context, req api.Request) (api.Response, error) {
+	payload, err := json.Marshal(req)
+	if err != nil {
+		return api.Response{}, fmt.Errorf("encoding the request: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	out, err := c.lambda.Invoke(ctx, &lambda.InvokeInput{FunctionName: &c.function, Payload: payload}, func(o *lambda.Options) {
+		if req.Writes() {
+			o.Retryer = onlyIfNotRun{o.Retryer}
+		}
+	})
+	switch {
+	case err != nil:
+		return api.Response{}, c.explain(err, req)
+	case out.FunctionError != nil:
+		return api.Response{}, c.functionError(out.Payload)
+	}
+	var resp api.Response
+	if err := json.Unmarshal(out.Payload, &resp); err != nil || resp.Bindings == nil {
+		return api.Response{}, fmt.Errorf("%s did not answer as targetsync's admin function does; check --function", c.function)
+	}
+	return resp, nil
+}
+
+func (c *Client) explain(err error, req api.Request) error {
+	if awserr.Code(err) == "ResourceNotFoundException" {
+		return fmt.Errorf("there is no function %s in %s; deploy the stack, choose another with --function or --region, or pass --local to work without one", c.function, c.region)
+	}
+	if req.Writes() && awserr.Passing(err) && !notRun(err) {
+		return fmt.Errorf(`%w; the %s may have run, so look at "targetsync status" before repeating it`, awserr.Explain(err), req.Action)
+	}
+	return awserr.Explain(err)
+}
+
+func (c *Client) functionError(payload []byte) error {
+	var failure struct {
+		Type    string `json:"errorType"`
+		Message string `json:"errorMessage"`
+	}
+	switch err := json.Unmarshal(payload, &failure); {
+	case err != nil || failure.Message == "":
+		return fmt.Errorf("%s failed without saying why; see its log", c.function)
+	case failure.Type == api.InputErrorType:
+		return &api.InputError{Message: failure.Message}
+	}
+	return fmt.Errorf("%s: %s", c.function, failure.Message)
+}
+
+// onlyIfNotRun keeps a lost reply from repeating a request: a second --force would lift holds that
+// nobody has seen.
+type onlyIfNotRun struct{ aws.Retryer }
+
+func (r onlyIfNotRun) IsErrorRetryable(err error) bool {
+	return notRun(err) && r.Retryer.IsErrorRetryable(err)
+}
+
+func notRun(err error) bool {
+	network, ok := errors.AsType[*net.OpError](err)
+	return awserr.Throttled(err) || ok && network.Op == "dial"
+}

@@ -1,0 +1,169 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/targetsync/targetsync/shared/api"
+)
+
+// manyBindings is where a response gets so long that bindings with nothing to say are only counted.
+const manyBindings = 20
+
+var operations = map[api.Operation]struct {
+	mark string
+	style
+}{
+	api.Register: {"+", green}, api.Deregister: {"-", red}, api.Adopt: {"~", cyan}, api.Release: {"~", cyan},
+}
+
+// Plan prints what would change, with the reason on each line.
+func (p Printer) Plan(r api.Response) {
+	all := p.bindings(r, "would be ")
+	summary := "No changes."
+	if r.Changes() {
+		summary = "Plan: " + all.summary("to register", "to deregister", "to adopt", "to release") + "."
+	}
+	p.line(0, cell{summary, bold}, text(all.leftovers()))
+	if edits := editSummary(r.Edits); edits != "" && r.Changes() {
+		p.line(0, text("Bindings would be: "+edits+"."))
+	}
+}
+
+// Result prints what the passes of an apply, sync, delete, pause or resume did.
+func (p Printer) Result(r api.Response) {
+	all := p.bindings(r, "")
+	p.line(0, cell{"Targets: " + all.summary("registered", "deregistered", "adopted", "released") + ".", bold}, text(all.leftovers()))
+	if edits := editSummary(r.Edits); edits != "" {
+		p.line(0, text("Bindings: "+edits+"."))
+	}
+	if len(r.Queued) > 0 {
+		p.line(0, text("Queued the pass of "+Count(len(r.Queued), "binding")+`, to stay within the ELB rate and the time limit; follow with "targetsync status --watch".`))
+	}
+}
+
+func (p Printer) bindings(r api.Response, mood string) tally {
+	effects := map[string]api.Effect{}
+	for _, e := range r.Edits {
+		effects[e.Name] = e.Effect
+	}
+	queued := map[string]bool{}
+	for _, name := range r.Queued {
+		queued[name] = true
+	}
+	all, quiet := tally{changes: map[api.Operation]int{}}, 0
+	for _, b := range r.Bindings {
+		all.add(b)
+		effect := effects[b.Name]
+		unedited := effect == "" || effect == api.Unchanged
+		if len(r.Bindings) > manyBindings && effect != api.Pruned && (queued[b.Name] || unedited && uneventful(b)) {
+			quiet++
+			continue
+		}
+		edit := ""
+		if !unedited {
+			edit = ", " + mood + string(effect)
+		}
+		p.line(0, cell{b.Name, bold}, text(": "), verdict(b.Condition), text(edit))
+		p.binding(b)
+		p.blank()
+	}
+	if quiet > 0 {
+		p.line(0, cell{Count(quiet, "binding") + " with nothing to report not shown.", faint})
+	}
+	return all
+}
+
+func uneventful(b api.BindingStatus) bool {
+	return b.State == api.Synced && !b.Changes() && countWarnings(b) == 0
+}
+
+func (p Printer) binding(b api.BindingStatus) {
+	notes := p.notes()
+	notes.binding(b)
+	for _, s := range b.Sources {
+		if !strings.Contains(b.Message, s.Message) {
+			notes.say(2, cell{s.ID + ": ", red}, s.Message)
+		}
+	}
+	for _, d := range b.Destinations {
+		p.destination(d)
+		notes.destination(d)
+		var rows [][]cell
+		for _, c := range d.Changes {
+			rows = append(rows, change(c))
+		}
+		for _, note := range d.Held {
+			rows = append(rows, []cell{{"! " + note.Target, yellow}, text("held"), text(why(note.Reason, note.Message))})
+		}
+		for _, note := range d.Skipped {
+			rows = append(rows, []cell{{"? " + note.Target, yellow}, text("skipped"), text(why(note.Reason, note.Message))})
+		}
+		for _, target := range d.Foreign {
+			rows = append(rows, []cell{{"  " + target, faint}, {"left alone", faint}, {foreignNote, faint}})
+		}
+		p.table(4, rows)
+		p.omitted(4, d.Omitted, "plan lists them all")
+	}
+}
+
+func change(c api.Change) []cell {
+	op := operations[c.Operation]
+	return []cell{{op.mark + " " + c.Target, op.style}, text(string(c.Operation)), text(why(c.Reason, c.Message))}
+}
+
+type tally struct {
+	changes                          map[api.Operation]int
+	observed, held, skipped, foreign int
+}
+
+func (t *tally) add(b api.BindingStatus) {
+	for _, d := range b.Destinations {
+		t.held += len(d.Held)
+		t.skipped += len(d.Skipped)
+		t.foreign += len(d.Foreign)
+		if b.State == api.Drifted || d.State == api.Drifted {
+			t.observed += len(d.Changes)
+			continue
+		}
+		for _, c := range d.Changes {
+			t.changes[c.Operation]++
+		}
+	}
+}
+
+func (t tally) summary(register, deregister, adopt, release string) string {
+	parts := []string{fmt.Sprintf("%d %s, %d %s", t.changes[api.Register], register, t.changes[api.Deregister], deregister)}
+	parts = counted(parts, t.changes[api.Adopt], adopt)
+	return strings.Join(counted(parts, t.changes[api.Release], release), ", ")
+}
+
+func (t tally) leftovers() string {
+	parts := counted(nil, t.held, "held")
+	parts = counted(parts, t.skipped, "skipped")
+	parts = counted(parts, t.foreign, "foreign left alone")
+	parts = counted(parts, t.observed, "only observed")
+	if len(parts) == 0 {
+		return ""
+	}
+	return " " + strings.Join(parts, ", ") + "."
+}
+
+func editSummary(edits []api.Edit) string {
+	counts := map[api.Effect]int{}
+	for _, e := range edits {
+		counts[e.Effect]++
+	}
+	var parts []string
+	for _, effect := range []api.Effect{api.Created, api.Updated, api.Pruned, api.Unchanged} {
+		parts = counted(parts, counts[effect], string(effect))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func counted(parts []string, n int, what string) []string {
+	if n == 0 {
+		return parts
+	}
+	return append(parts, fmt.Sprintf("%d %s", n, what))
+}

@@ -1,0 +1,25 @@
+package render
+
+import (
+	"time"
+
+	"github.com/targetsync/targetsync/shared/api"
+)
+
+// History prints a binding's passes, oldest first.
+func (p Printer) History(entries []api.HistoryEntry) {
+	for _, e := range entries {
+		cause := "  cause: " + e.Cause
+		if e.Edited {
+			cause += ", after an edit"
+		}
+		p.line(0, cell{e.Time.UTC().Format(time.RFC3339), bold}, text(" ("+p.ago(e.Time)+")  "), verdict(e.Condition), text(cause))
+		p.notes().say(2, cell{}, e.Message)
+		var rows [][]cell
+		for _, c := range e.Changes {
+			rows = append(rows, append([]cell{text(c.Destination)}, change(c.Change)...))
+		}
+		p.table(2, rows)
+		p.omitted(2, e.Omitted, "the logs have them all")
+	}
+}

@@ -1,0 +1,175 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/targetsync/targetsync/shared/api"
+)
+
+// Table prints one row for each binding, and below it what is wrong with those that need a person.
+func (p Printer) Table(bindings []api.BindingStatus) {
+	rows := [][]cell{heading("NAME", "STATE", "HEALTHY", "REASON", "WARNINGS", "AGE", "CHECKED")}
+	var notes [][]cell
+	for _, b := range bindings {
+		rows = append(rows, []cell{
+			text(b.Name), state(b.State), text(fmt.Sprintf("%d/%d", b.Healthy, b.Wanted)),
+			text(cmp.Or(string(b.Reason), "-")), text(strconv.Itoa(countWarnings(b))),
+			text(p.age(b.Since)), text(p.ago(b.LastCheckedAt)),
+		})
+		if b.NeedsAttention() {
+			notes = append(notes, []cell{{b.Name + ":", red}, text(b.Message)})
+		}
+	}
+	p.table(0, rows)
+	if len(notes) > 0 {
+		p.blank()
+		p.table(0, notes)
+	}
+}
+
+func countWarnings(b api.BindingStatus) int {
+	all := map[api.Warning]bool{}
+	for _, w := range b.Warnings {
+		all[w] = true
+	}
+	for _, d := range b.Destinations {
+		for _, w := range d.Warnings {
+			all[w] = true
+		}
+	}
+	return len(all)
+}
+
+// Describe prints each binding in full, with the reason that each target is there or is not.
+func (p Printer) Describe(bindings []api.BindingStatus) {
+	for i, b := range bindings {
+		if i > 0 {
+			p.blank()
+		}
+		facts := ", checked " + p.ago(b.LastCheckedAt)
+		if !b.Since.IsZero() {
+			facts = " for " + p.age(b.Since) + facts
+		}
+		if b.Owner != "" {
+			facts += ", owner " + b.Owner
+		}
+		p.line(0, cell{b.Name, bold}, text(": "), verdict(b.Condition), text(facts))
+		notes := p.notes()
+		notes.binding(b)
+		if len(b.Sources) > 0 {
+			p.blank()
+			p.sources(b.Sources)
+		}
+		for _, d := range b.Destinations {
+			p.blank()
+			p.destination(d)
+			notes.destination(d)
+			if rows := standings(d); len(rows) > 0 {
+				p.table(4, append([][]cell{heading("TARGET", "STANDING", "WHY")}, rows...))
+			}
+			p.omitted(4, d.Omitted, "plan lists them all")
+		}
+	}
+}
+
+func (p Printer) sources(sources []api.SourceStatus) {
+	rows := [][]cell{heading("SOURCE", "ENDPOINTS")}
+	for _, s := range sources {
+		rows = append(rows, []cell{text(s.ID), text(strconv.Itoa(s.Endpoints)), {why(s.Reason, s.Message), red}})
+	}
+	p.table(2, rows)
+}
+
+func (p Printer) destination(d api.DestinationStatus) {
+	facts := fmt.Sprintf(", %d/%d healthy", d.Healthy, d.Wanted)
+	if d.Leaving {
+		facts = ", leaving the binding"
+	}
+	p.line(2, cell{d.Name, bold}, text(": "), verdict(d.Condition), text(facts))
+}
+
+func standings(d api.DestinationStatus) [][]cell {
+	var rows [][]cell
+	explained := map[string]bool{}
+	add := func(target string, standing cell, because string) {
+		if !explained[target] {
+			explained[target] = true
+			rows = append(rows, []cell{text(target), standing, text(because)})
+		}
+	}
+	for _, note := range d.Held {
+		add(note.Target, cell{"held", yellow}, why(note.Reason, note.Message))
+	}
+	for _, note := range d.Skipped {
+		add(note.Target, cell{"skipped", yellow}, why(note.Reason, note.Message))
+	}
+	for _, c := range d.Changes {
+		if d.State == api.Drifted {
+			add(c.Target, cell{"would " + string(c.Operation), yellow}, why(c.Reason, c.Message))
+		} else if c.Operation == api.Deregister {
+			add(c.Target, cell{"removed", faint}, why(c.Reason, c.Message))
+		}
+	}
+	for _, owned := range d.Owned {
+		standing, because := cell{"owned", green}, "from "+strings.Join(owned.Sources, ", ")
+		if owned.Pending {
+			standing = cell{"pending", cyan}
+		}
+		if owned.Subject != "" {
+			because += " (" + owned.Subject + ")"
+		}
+		if len(owned.SharedWith) > 0 {
+			because += "; shared with " + strings.Join(owned.SharedWith, ", ")
+		}
+		add(owned.Target, standing, because)
+	}
+	for _, target := range d.Foreign {
+		add(target, cell{"foreign", faint}, foreignNote)
+	}
+	return rows
+}
+
+const foreignNote = "registered by something else"
+
+func (p Printer) omitted(indent, n int, where string) {
+	if n > 0 {
+		p.line(indent, cell{fmt.Sprintf("and %d more; %s", n, where), faint})
+	}
+}
+
+// notes prints each of a binding's messages once, as a binding repeats its worst destination's.
+type notes struct {
+	Printer
+	said map[string]bool
+}
+
+func (p Printer) notes() notes { return notes{p, map[string]bool{"": true}} }
+
+func (n notes) say(indent int, label cell, message string) {
+	if !n.said[message] {
+		n.said[message] = true
+		n.line(indent, label, text(message))
+	}
+}
+
+func (n notes) warn(indent int, warnings []api.Warning) {
+	for _, w := range warnings {
+		n.say(indent, cell{"warning " + string(w.Reason) + ": ", yellow}, w.Message)
+	}
+}
+
+func (n notes) binding(b api.BindingStatus) {
+	n.say(2, cell{}, b.Message)
+	n.warn(2, b.Warnings)
+}
+
+func (n notes) destination(d api.DestinationStatus) {
+	n.say(4, cell{}, d.Message)
+	for _, c := range d.Conditions {
+		n.say(4, cell{string(c.Reason) + ": ", stateStyles[c.State]}, c.Message)
+	}
+	n.warn(4, d.Warnings)
+}
