@@ -1,0 +1,97 @@
+.DEFAULT_GOAL := help
+
+# Narrow a run with, for example: make test PKGS=./internal/table TESTFLAGS='-run Memory -v'
+PKGS      ?= ./...
+TESTFLAGS ?=
+BENCH     ?= .
+BENCHTIME ?= 1s
+CDKFLAGS  ?=
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
+LINT_VERSION     := v2.15.0
+EMULATOR_VERSION := v0.0.0-20261030222936-bef5c4ba774d
+CONDA_PACKAGES   := moto=5.1 flask flask-cors coredns etcd kubernetes-server=1.34 cfn-lint
+
+# The versions are in these names, so that changing one installs it.
+LINT     := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+EMULATOR := .tools/bin/.aws-lambda-rie-$(EMULATOR_VERSION)
+CONDA    := .tools/conda/.installed-$(firstword $(shell echo '$(CONDA_PACKAGES)' | cksum))
+CDK      := node_modules/.package-lock.json
+
+# One setting for every build, so that all of them share the compiled SDK.
+export CGO_ENABLED ?= 0
+export CDK_DISABLE_CLI_TELEMETRY := true
+export JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION := 1
+
+# Tests and the demo run under this; synth and deploy use the caller's own credentials.
+OFFLINE := env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN \
+	AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_EC2_METADATA_DISABLED=true \
+	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
+
+# The packages that have tests behind the integration tag.
+INTEGRATION_PKGS = $(shell go list -tags integration -f '{{.Dir}}' $(PKGS) | while read -r dir; do \
+	grep -qs '^//go:build integration' "$$dir"/*_test.go && echo ".$${dir\#"$(CURDIR)"}"; done)
+
+.PHONY: help demo test test-integration lint bench build dist synth deploy tools clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: ## Run the real handlers against the built-in sandbox; needs no AWS account
+	@$(OFFLINE) go run ./cmd/targetsync demo
+
+test: $(CDK) ## Run the tests that need only Go and Node
+	@$(OFFLINE) go test $(TESTFLAGS) $(PKGS)
+
+test-integration: tools $(CDK) ## Run the tests against moto, CoreDNS, Kubernetes and the Lambda emulator
+	@$(OFFLINE) go test -tags integration -count=1 -timeout 15m $(TESTFLAGS) \
+		$(or $(INTEGRATION_PKGS),$(error no package in $(PKGS) has integration tests))
+
+lint: $(LINT) ## Run go vet and golangci-lint
+	go vet -tags integration $(PKGS)
+	$(LINT) run $(PKGS)
+
+bench: tools ## Run the benchmarks, one package at a time
+	@$(OFFLINE) go test -tags integration -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -benchmem -timeout 60m $(TESTFLAGS) $(PKGS)
+
+build: ## Build the CLI and the functions for this machine, into build/
+	go build -ldflags '-X main.version=$(VERSION)' -o build/ ./cmd/targetsync $(if $(wildcard functions),./functions/...)
+
+dist: ## Build the CLI for Linux, macOS and Windows, with checksums, into dist/
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		out=dist/targetsync-$$GOOS-$$GOARCH$$(go env GOEXE); echo $$out; \
+		go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o $$out ./cmd/targetsync; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) targetsync-* > SHA256SUMS
+
+synth: $(CDK) ## Write the CloudFormation template and its assets into cdk.out/
+	npx cdk synth --no-notices --quiet $(CDKFLAGS)
+
+deploy: $(CDK) ## Deploy the stack with your own AWS credentials
+	npx cdk deploy --no-notices $(CDKFLAGS)
+
+tools: $(CONDA) $(EMULATOR) ## Install what the integration tests run, into .tools/
+
+clean: ## Remove what was built; the installed tools stay
+	rm -rf build dist cdk.out
+
+$(CDK): package.json package-lock.json
+	npm ci --no-audit --no-fund
+
+$(LINT):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(EMULATOR):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@$(EMULATOR_VERSION)
+	@touch $@
+
+$(CONDA):
+	@command -v micromamba >/dev/null || { \
+		echo 'The integration tests need micromamba, to install these from conda-forge: $(CONDA_PACKAGES).' >&2; \
+		echo 'Put micromamba on PATH and run this again. "make test" does not need it.' >&2; exit 1; }
+	rm -rf .tools/conda
+	micromamba create --yes --quiet --prefix '$(CURDIR)/.tools/conda' --override-channels --channel conda-forge $(CONDA_PACKAGES)
+	@touch $@
