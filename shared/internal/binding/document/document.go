@@ -1,0 +1,177 @@
+// Package document reads YAML and JSON, as people and their editors save them, into one small tree
+// that knows where each value was written. Anchors and merge keys are resolved, scalars keep the
+// text that was typed, and the work that any input can cause is bounded.
+package document
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/targetsync/targetsync/shared/internal/binding/spelling"
+)
+
+// The limits. A value is one document, or one item of a file's top-level list.
+const (
+	// MaxFileSize is the size of one file, in bytes.
+	MaxFileSize = 8 << 20
+	// MaxValueSize is the length of one value's YAML text, in bytes.
+	MaxValueSize = 512 << 10
+	// MaxTokens is the number of keys, scalars and YAML punctuation marks in one value.
+	MaxTokens = 50_000
+	// MaxDepth is how deep lists and maps may nest.
+	MaxDepth = 32
+	// MaxExpansion is how many bytes the aliases of one file may stand for.
+	MaxExpansion = 16 << 20
+)
+
+// Kind is the shape of a node.
+type Kind uint8
+
+// The shapes.
+const (
+	Null Kind = iota
+	Scalar
+	List
+	Map
+)
+
+// String names the shape in a message.
+func (k Kind) String() string { return [...]string{"nothing", "a single value", "a list", "a map"}[k] }
+
+// Position counts lines and characters from 1.
+type Position struct{ Line, Column int }
+
+// Node is one value. Aliases share nodes, so a tree must not be changed.
+type Node struct {
+	Position
+	Kind Kind
+	// Literal marks a JSON number or boolean.
+	Literal bool
+	Text    string
+	Items   []*Node
+	Fields  []Field
+}
+
+// Field is one entry of a map. Its position is that of its key.
+type Field struct {
+	Position
+	Key   string
+	Value *Node
+}
+
+// Get returns the value at a path of keys, or nil if it is missing or null.
+func (n *Node) Get(path ...string) *Node {
+	if n == nil || n.Kind == Null {
+		return nil
+	}
+	if len(path) == 0 {
+		return n
+	}
+	for _, field := range n.Fields {
+		if field.Key == path[0] {
+			return field.Value.Get(path[1:]...)
+		}
+	}
+	return nil
+}
+
+// Fault is something that cannot be read.
+type Fault struct {
+	Position
+	Message string
+	Fix     string
+}
+
+// Values yields each document of a file, or each item where the document is a list, and skips
+// empty documents. Each step gives a node or a fault; reading goes on after a fault where it can.
+func Values(content []byte) iter.Seq2[*Node, *Fault] {
+	return func(yield func(*Node, *Fault) bool) {
+		out := &output{yield: yield}
+		if len(content) > MaxFileSize {
+			out.fault(&Fault{Position{1, 1}, fmt.Sprintf("the file is larger than %d MiB", MaxFileSize>>20), "split it into several files"})
+			return
+		}
+		if text := plainText(content); isJSON(text) {
+			readJSON(text, out)
+		} else {
+			readYAML(text, out)
+		}
+	}
+}
+
+// output passes results on until the caller, or a limit, stops it.
+type output struct {
+	yield   func(*Node, *Fault) bool
+	stopped bool
+}
+
+func (o *output) value(n *Node)  { o.stopped = o.stopped || !o.yield(n, nil) }
+func (o *output) fault(f *Fault) { o.stopped = o.stopped || !o.yield(nil, f) }
+
+// refuse reports a limit and reads no further.
+func (o *output) refuse(f *Fault) {
+	o.fault(f)
+	o.stopped = true
+}
+
+// distinct reports each repeated key, and returns the fields without the repeats.
+func (o *output) distinct(fields []Field) []Field {
+	lines := make(map[string]int, len(fields))
+	kept := fields[:0]
+	for _, field := range fields {
+		if line, repeated := lines[field.Key]; repeated {
+			o.fault(&Fault{
+				field.Position, fmt.Sprintf("duplicate key %s, first set on line %d", spelling.Quote(field.Key), line),
+				"keep one of them; a new list item starts with -, and a new binding with a line of ---",
+			})
+			continue
+		}
+		lines[field.Key] = field.Line
+		kept = append(kept, field)
+	}
+	return kept
+}
+
+func tooDeep(at Position) *Fault {
+	return &Fault{at, fmt.Sprintf("lists and maps nest more than %d deep", MaxDepth), "check the brackets and the indentation"}
+}
+
+func tooLong(at Position) *Fault {
+	return &Fault{
+		at, fmt.Sprintf("one document or list item is over the limit of %d KiB or %d tokens", MaxValueSize>>10, MaxTokens),
+		"split it, with a line of --- between the parts",
+	}
+}
+
+// lineEnds also drops the byte order marks that joining files leaves at the start of a line.
+var lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\n", "\n", "\r", "\n")
+
+// plainText gives UTF-8 with plain line feeds. Bytes of another encoding become U+FFFD, so that
+// they do no harm in a comment and can be refused in a value.
+func plainText(content []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case len(content) < 2:
+	case bytes.HasPrefix(content, []byte{0xff, 0xfe}), content[0] != 0 && content[1] == 0:
+		order = binary.LittleEndian
+	case bytes.HasPrefix(content, []byte{0xfe, 0xff}), content[0] == 0 && content[1] != 0:
+		order = binary.BigEndian
+	}
+	text := string(content)
+	if order != nil {
+		units := make([]uint16, len(content)/2)
+		for i := range units {
+			units[i] = order.Uint16(content[2*i:])
+		}
+		text = string(utf16.Decode(units))
+	}
+	text = strings.TrimPrefix(strings.ToValidUTF8(text, "\ufffd"), "\ufeff")
+	if strings.ContainsAny(text, "\r\ufeff") {
+		text = lineEnds.Replace(text)
+	}
+	return text
+}

@@ -1,0 +1,116 @@
+package document
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+)
+
+func startsWithBracket(text string) bool {
+	text = strings.TrimLeft(text, " \t\n")
+	return strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
+}
+
+// isJSON reports whether text is one or more JSON values. Stored bindings are, and reading them as
+// JSON takes a fraction of the time and memory.
+func isJSON(text string) bool {
+	if !startsWithBracket(text) {
+		return false
+	}
+	decoder := json.NewDecoder(strings.NewReader(text))
+	for {
+		if err := decoder.Decode(new(json.RawMessage)); err != nil {
+			return errors.Is(err, io.EOF)
+		}
+	}
+}
+
+type jsonReader struct {
+	*output
+	decoder *json.Decoder
+	text    string
+	offset  int
+	at      Position
+	tokens  int
+}
+
+func readJSON(text string, out *output) {
+	r := jsonReader{output: out, decoder: json.NewDecoder(strings.NewReader(text)), text: text, at: Position{1, 1}}
+	r.decoder.UseNumber()
+	for !r.stopped && r.decoder.More() {
+		r.tokens = 0
+		first := r.next()
+		if first != json.Delim('[') {
+			r.value(r.node(first, 1))
+			continue
+		}
+		for !r.stopped && r.decoder.More() {
+			r.tokens = 0
+			r.value(r.node(r.next(), 1))
+		}
+		r.next()
+	}
+}
+
+// next reads a token and moves r.at to its start.
+func (r *jsonReader) next() json.Token {
+	start := len(r.text) - len(strings.TrimLeft(r.text[r.decoder.InputOffset():], " \t\n,:"))
+	passed := r.text[r.offset:start]
+	if last := strings.LastIndexByte(passed, '\n'); last >= 0 {
+		r.at = Position{r.at.Line + strings.Count(passed, "\n"), 1}
+		passed = passed[last+1:]
+	}
+	r.at.Column += utf8.RuneCountInString(passed)
+	r.offset = start
+
+	token, err := r.decoder.Token()
+	if err != nil {
+		r.refuse(&Fault{r.at, "invalid JSON: " + err.Error(), "check the brackets, commas and quotes"})
+	}
+	if r.tokens++; r.tokens > MaxTokens {
+		r.refuse(tooLong(r.at))
+	}
+	return token
+}
+
+func (r *jsonReader) node(first json.Token, depth int) *Node {
+	n := &Node{Position: r.at}
+	switch first := first.(type) {
+	case nil:
+	case string:
+		n.Kind, n.Text = Scalar, first
+	case json.Delim:
+		if depth > MaxDepth {
+			r.refuse(tooDeep(r.at))
+		}
+		if first == '[' {
+			r.list(n, depth)
+		} else {
+			r.object(n, depth)
+		}
+		r.next()
+	default:
+		n.Kind, n.Text, n.Literal = Scalar, fmt.Sprint(first), true
+	}
+	return n
+}
+
+func (r *jsonReader) list(n *Node, depth int) {
+	n.Kind = List
+	for !r.stopped && r.decoder.More() {
+		n.Items = append(n.Items, r.node(r.next(), depth+1))
+	}
+}
+
+func (r *jsonReader) object(n *Node, depth int) {
+	n.Kind = Map
+	for !r.stopped && r.decoder.More() {
+		key, _ := r.next().(string)
+		at := r.at
+		n.Fields = append(n.Fields, Field{at, key, r.node(r.next(), depth+1)})
+	}
+	n.Fields = r.distinct(n.Fields)
+}

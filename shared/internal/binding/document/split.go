@@ -1,0 +1,145 @@
+package document
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/goccy/go-yaml/token"
+)
+
+// piece is one YAML document, or one item of a document that is a list.
+type piece struct {
+	text string
+	// linesBefore is how many lines of the file precede it.
+	linesBefore int
+	// continues is set for each list item but the first: they share their anchors.
+	continues bool
+}
+
+// pieces cuts a file up before the YAML library sees it. The library drops everything after an
+// empty document without a word, and its memory is hundreds of times the size of what it is given.
+// Small pieces also let one file report more than one syntax error.
+func pieces(text string) iter.Seq[piece] {
+	return func(yield func(piece) bool) {
+		var (
+			current    piece
+			start      = -1 // where the current piece's content begins, once it has any
+			listIndent = -1
+			offset     int
+			number     int
+		)
+		flush := func() bool {
+			if start < 0 {
+				return true
+			}
+			current.text = text[start:offset]
+			if opensWith(current.text, "---") {
+				current.text = "   " + current.text[3:]
+			}
+			start = -1
+			return yield(current)
+		}
+		for line := range strings.Lines(text) {
+			content := line
+			if opensWith(line, "---") || (opensWith(line, "...") && isBlank(line[3:])) {
+				if !flush() {
+					return
+				}
+				content = line[3:]
+			}
+			switch indent := itemIndent(line); {
+			case isBlank(content), start < 0 && (opensWith(line, "%YAML") || opensWith(line, "%TAG")):
+			case start < 0:
+				current, start, listIndent = piece{linesBefore: number}, offset, indent
+			case indent >= 0 && indent == listIndent:
+				if !flush() {
+					return
+				}
+				current, start = piece{linesBefore: number, continues: true}, offset
+			}
+			offset += len(line)
+			number++
+		}
+		flush()
+	}
+}
+
+// opensWith reports whether the first word of line is word.
+func opensWith(line, word string) bool {
+	rest, ok := strings.CutPrefix(line, word)
+	return ok && (rest == "" || rest[0] == ' ' || rest[0] == '\t' || rest[0] == '\n')
+}
+
+func isBlank(line string) bool {
+	line = strings.TrimSpace(line)
+	return line == "" || line[0] == '#'
+}
+
+// itemIndent returns the indentation of a line that starts a list item, or else -1.
+func itemIndent(line string) int {
+	if content := strings.TrimLeft(line, " "); opensWith(content, "-") {
+		return len(line) - len(content)
+	}
+	return -1
+}
+
+// indentedWithTab finds the first line whose indentation has a tab, and so no agreed width.
+func indentedWithTab(text string) (at Position, found bool) {
+	if startsWithBracket(text) {
+		return at, false
+	}
+	for line := range strings.Lines(text) {
+		at.Line++
+		if content := strings.TrimLeft(line, " "); strings.HasPrefix(content, "\t") && !isBlank(content) {
+			at.Column = len(line) - len(content) + 1
+			return at, true
+		}
+	}
+	return at, false
+}
+
+// maxPath bounds the keys that lead to a value, as the library copies them for every node.
+const maxPath = 1024
+
+// checkNesting refuses deep nesting from the tokens alone, before the library builds its tree.
+func (r *yamlReader) checkNesting(tokens token.Tokens) *Fault {
+	type level struct {
+		column, path int
+		bracket      bool
+	}
+	open := []level{{bracket: true}}
+	brackets := 0
+	closeWhile := func(inside func(level) bool) {
+		for top := open[len(open)-1]; !top.bracket && inside(top); top = open[len(open)-1] {
+			open = open[:len(open)-1]
+		}
+	}
+	for _, tk := range tokens {
+		next := level{column: tk.Position.Column}
+		switch {
+		case tk.Type == token.SequenceStartType, tk.Type == token.MappingStartType:
+			next.bracket = true
+			brackets++
+		case tk.Type == token.CollectEntryType, tk.Type == token.SequenceEndType, tk.Type == token.MappingEndType:
+			closeWhile(func(level) bool { return true })
+			if tk.Type != token.CollectEntryType && brackets > 0 {
+				open = open[:len(open)-1]
+				brackets--
+			}
+			continue
+		case tk.Type == token.SequenceEntryType, tk.Type == token.MappingKeyType, tk.NextType() == token.MappingValueType:
+			closeWhile(func(l level) bool { return brackets == 0 && l.column >= next.column })
+		default:
+			continue
+		}
+		next.path = open[len(open)-1].path + len(tk.Value)
+		if open = append(open, next); len(open)-1 > MaxDepth {
+			return tooDeep(r.position(tk))
+		}
+		if next.path > maxPath {
+			return &Fault{r.position(tk), fmt.Sprintf("a key and the keys above it are longer than %d bytes", maxPath), "check for a missing quote or line break"}
+		}
+	}
+	return nil
+}

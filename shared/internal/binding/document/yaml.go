@@ -1,0 +1,211 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+
+	"github.com/targetsync/targetsync/shared/internal/binding/spelling"
+)
+
+const (
+	// nodeWeight is what a node counts for in an expansion, beside its text.
+	nodeWeight = 8
+	syntaxFix  = "check the indentation, brackets and quotes here and just above; quote a value that holds [ ] { } * or \": \""
+)
+
+type anchor struct {
+	node   *Node
+	weight int
+}
+
+type yamlReader struct {
+	*output
+	linesBefore int
+	anchors     map[string]anchor
+	// weight is the size of all that has been read, and expanded is the share of aliases in it.
+	weight, expanded int
+}
+
+func readYAML(text string, out *output) {
+	r := yamlReader{output: out}
+	for p := range pieces(text) {
+		r.linesBefore = p.linesBefore
+		if !p.continues {
+			r.anchors = map[string]anchor{}
+		}
+		if r.read(p.text); r.stopped {
+			return
+		}
+	}
+}
+
+func (r *yamlReader) read(text string) {
+	start := Position{r.linesBefore + 1, 1}
+	if len(text) > MaxValueSize {
+		r.refuse(tooLong(start))
+		return
+	}
+	if at, found := indentedWithTab(text); found {
+		at.Line += r.linesBefore
+		r.fault(&Fault{at, "this line is indented with a tab, which YAML does not allow", "indent with spaces"})
+		return
+	}
+	// The tabs that remain separate words, where the library would drop some of them.
+	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\t", " "))
+	if len(tokens) > MaxTokens {
+		r.refuse(tooLong(start))
+		return
+	}
+	if fault := r.checkNesting(tokens); fault != nil {
+		r.refuse(fault)
+		return
+	}
+	file, err := parse(tokens)
+	if err != nil {
+		message := err.Error
+		if located, ok := errors.AsType[yaml.Error](err); ok {
+			start, message = r.position(located.GetToken()), located.GetMessage
+		}
+		r.fault(&Fault{start, "invalid YAML: " + message(), syntaxFix})
+		return
+	}
+	if len(file.Docs) != 1 || slices.ContainsFunc(tokens, isMarker) {
+		r.fault(&Fault{start, "invalid YAML: a document marker or directive is out of place below this line", "put --- alone at the start of a line"})
+		return
+	}
+	switch root := r.node(file.Docs[0].Body); root.Kind {
+	case Null:
+	case List:
+		for _, item := range root.Items {
+			r.value(item)
+		}
+	default:
+		r.value(root)
+	}
+}
+
+func isMarker(tk *token.Token) bool {
+	return tk.Type == token.DocumentHeaderType || tk.Type == token.DocumentEndType || tk.Type == token.DirectiveType
+}
+
+// parse turns the library's panics on malformed input into errors.
+func parse(tokens token.Tokens) (file *ast.File, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the text from this line on is malformed")
+		}
+	}()
+	return parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+}
+
+func (r *yamlReader) position(tk *token.Token) Position {
+	if tk == nil || tk.Position == nil {
+		return Position{r.linesBefore + 1, 1}
+	}
+	return Position{r.linesBefore + max(tk.Position.Line, 1), max(tk.Position.Column, 1)}
+}
+
+func (r *yamlReader) node(from ast.Node) *Node {
+	if from == nil || r.stopped {
+		return &Node{Position: r.position(nil)}
+	}
+	n := &Node{Position: r.position(from.GetToken())}
+	switch from := from.(type) {
+	case *ast.NullNode:
+	case *ast.AnchorNode:
+		before := r.weight
+		n = r.node(from.Value)
+		r.anchors[from.Name.GetToken().Value] = anchor{n, r.weight - before}
+	case *ast.AliasNode:
+		return r.alias(from.Value.GetToken().Value, n.Position)
+	case *ast.TagNode:
+		if tag := from.Start.Value; !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map"}, tag) {
+			r.fault(&Fault{n.Position, "the tag " + spelling.Quote(tag) + " has no meaning here", "write the value itself, in quotes if it starts with !"})
+		}
+		return r.node(from.Value)
+	case *ast.MappingKeyNode:
+		return r.node(from.Value)
+	case *ast.MappingNode:
+		r.mapping(n, from.Values)
+	case *ast.MappingValueNode:
+		r.mapping(n, []*ast.MappingValueNode{from})
+	case *ast.SequenceNode:
+		n.Kind = List
+		for _, item := range from.Values {
+			n.Items = append(n.Items, r.node(item))
+		}
+	case *ast.LiteralNode:
+		n.Kind, n.Text = Scalar, from.Value.Value
+	default:
+		n.Kind, n.Text = Scalar, from.GetToken().Value
+	}
+	r.weight += nodeWeight + len(n.Text)
+	return n
+}
+
+func (r *yamlReader) alias(name string, at Position) *Node {
+	found, ok := r.anchors[name]
+	if !ok {
+		r.fault(&Fault{at, "the alias " + spelling.Quote("*"+name) + " has no anchor", "define the anchor earlier in the same document, or quote a value that starts with *"})
+		return &Node{Position: at}
+	}
+	r.weight += found.weight
+	if r.expanded += found.weight; r.expanded > MaxExpansion {
+		r.refuse(&Fault{at, fmt.Sprintf("the file's aliases expand to more than %d MiB", MaxExpansion>>20), "use fewer aliases, or split the file"})
+	}
+	used := *found.node
+	used.Position = at
+	return &used
+}
+
+func (r *yamlReader) mapping(n *Node, entries []*ast.MappingValueNode) {
+	n.Kind = Map
+	var merged []*Node
+	for i, entry := range entries {
+		key, value := r.node(entry.Key), r.node(entry.Value)
+		if i == 0 {
+			n.Position = key.Position
+		}
+		switch {
+		case entry.Key.IsMergeKey() && value.Kind == List:
+			merged = append(merged, value.Items...)
+		case entry.Key.IsMergeKey():
+			merged = append(merged, value)
+		case key.Kind != Scalar:
+			r.fault(&Fault{key.Position, "a key must be text, not " + key.Kind.String(), "put the key in quotes"})
+		default:
+			n.Fields = append(n.Fields, Field{key.Position, key.Text, value})
+		}
+	}
+	n.Fields = r.distinct(n.Fields)
+	if len(merged) > 0 {
+		r.merge(n, merged)
+	}
+}
+
+// merge adds the fields that n lacks. Its own keys win, then those of the earlier maps.
+func (r *yamlReader) merge(n *Node, maps []*Node) {
+	has := map[string]bool{}
+	for _, field := range n.Fields {
+		has[field.Key] = true
+	}
+	for _, from := range maps {
+		if from.Kind != Map {
+			r.fault(&Fault{from.Position, "<< merges maps, not " + from.Kind.String(), "point it at the anchor of a map"})
+		}
+		for _, field := range from.Fields {
+			if !has[field.Key] {
+				has[field.Key] = true
+				n.Fields = append(n.Fields, field)
+			}
+		}
+	}
+}

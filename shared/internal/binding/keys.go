@@ -1,0 +1,90 @@
+package binding
+
+import (
+	"encoding"
+	"reflect"
+	"strings"
+	"sync"
+
+	"github.com/targetsync/targetsync/shared/internal/binding/document"
+	"github.com/targetsync/targetsync/shared/internal/binding/spelling"
+)
+
+// key is a struct field as a binding spells it.
+type key struct {
+	name, doc string
+	index     []int
+	required  bool
+	// most is the limit on a list's length, or 0.
+	most int
+}
+
+var (
+	keysByType sync.Map
+	mostItems  = map[reflect.Type]int{
+		reflect.TypeFor[[]SourceSpec]():      MaxSources,
+		reflect.TypeFor[[]DestinationSpec](): MaxDestinations,
+	}
+)
+
+func keysOf(t reflect.Type) []key {
+	cached, _ := keysByType.Load(t)
+	keys, ok := cached.([]key)
+	if ok {
+		return keys
+	}
+	for _, field := range reflect.VisibleFields(t) {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name != "" && name != "-" {
+			keys = append(keys, key{name, field.Tag.Get("doc"), field.Index, !strings.Contains(options, "omit"), mostItems[field.Type]})
+		}
+	}
+	keysByType.Store(t, keys)
+	return keys
+}
+
+func keyNames(keys []key) []string {
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.name
+	}
+	return names
+}
+
+// shapeOf is the shape of node that can fill v.
+func shapeOf(v reflect.Value) document.Kind {
+	_, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
+	switch kind := v.Kind(); {
+	case isText:
+	case kind == reflect.Slice:
+		return document.List
+	case kind == reflect.Map, kind == reflect.Struct:
+		return document.Map
+	}
+	return document.Scalar
+}
+
+func shapeFix(v reflect.Value) string {
+	switch shape := shapeOf(v); {
+	case shape == document.Scalar:
+		return "write one value, in quotes if it is empty or holds brackets or a colon"
+	case shape == document.List:
+		return "start each item with -, or put the items in [ ]"
+	case v.Kind() == reflect.Map:
+		return "write it as {key: value}"
+	case v.Type() == reflect.TypeFor[SourceSpec]():
+		return "write a kind and its settings, such as dns: {name: db.example.com}"
+	}
+	return "write key: value pairs indented under it; its keys are " + strings.Join(keyNames(keysOf(v.Type())), ", ")
+}
+
+func describe(n *document.Node) string {
+	switch n.Kind {
+	case document.Scalar:
+		return spelling.Quote(n.Text)
+	case document.Null:
+		return "empty"
+	default:
+		return n.Kind.String()
+	}
+}

@@ -1,0 +1,180 @@
+package binding
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/targetsync/targetsync/internal/suggest"
+	"github.com/targetsync/targetsync/shared/internal/binding/spelling"
+	"github.com/targetsync/targetsync/shared/internal/source"
+)
+
+// The bounds of a policy's interval.
+const (
+	MinInterval = 10 * time.Second
+	MaxInterval = 24 * time.Hour
+)
+
+// PolicySpec is a policy as it is written. A zero field stands for its default.
+type PolicySpec struct {
+	Mode           Mode             `json:"mode,omitempty" doc:"sync (the default) changes targets; observe reports drift and writes nothing to ELB."`
+	Foreign        Foreign          `json:"foreign,omitempty" doc:"For targets that something else registered: ignore (the default), adopt those that a source lists, or remove, which adopts those and removes the rest."`
+	MaxShrink      *Percent         `json:"maxShrink,omitempty" doc:"The largest fall in a source's count that is followed at once. The default is 50%, and 100% turns the brake off."`
+	AllowEmpty     bool             `json:"allowEmpty,omitempty" doc:"Whether a source that lists nothing may remove its healthy targets. The default is false."`
+	WaitForHealthy WaitForHealthy   `json:"waitForHealthy,omitempty" doc:"When a healthy target waits for its replacement to be healthy: onEdit (the default), always or never."`
+	OnDelete       OnDelete         `json:"onDelete,omitempty" doc:"What deleting the binding does to its targets: deregister (the default) or keep."`
+	Exclude        []string         `json:"exclude,omitempty" doc:"Addresses, CIDRs and instance IDs that no source may supply."`
+	Interval       *source.Duration `json:"interval,omitempty" doc:"How often drift is checked when nothing else prompts a pass, from 10s to 24h. The default is 1m."`
+
+	exclusions Exclusions
+}
+
+// Choices lists the values.
+func (Mode) Choices() []string { return []string{string(ModeSync), string(ModeObserve)} }
+
+// Choices lists the values.
+func (Foreign) Choices() []string {
+	return []string{string(ForeignIgnore), string(ForeignAdopt), string(ForeignRemove)}
+}
+
+// Choices lists the values.
+func (WaitForHealthy) Choices() []string {
+	return []string{string(WaitOnEdit), string(WaitAlways), string(WaitNever)}
+}
+
+// Choices lists the values.
+func (OnDelete) Choices() []string { return []string{string(OnDeleteDeregister), string(OnDeleteKeep)} }
+
+type choice interface {
+	~string
+	Choices() []string
+}
+
+func choose[T choice](found *problems, key string, value *T) {
+	written, choices := string(*value), (*value).Choices()
+	if i := slices.IndexFunc(choices, func(c string) bool { return strings.EqualFold(c, written) }); i >= 0 {
+		*value = T(choices[i])
+	} else if written != "" {
+		found.refuse(key, written, "is not one of "+strings.Join(choices, ", "), cmp.Or(suggest.DidYouMean(written, choices), "write one of those"))
+	}
+}
+
+// Percent is a whole number from 0 to 100, written as 50 or 50%.
+type Percent int
+
+// MarshalText implements encoding.TextMarshaler.
+func (p Percent) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%d%%", int(p)), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Percent) UnmarshalText(text []byte) error {
+	number, err := strconv.ParseUint(strings.TrimSpace(strings.TrimSuffix(string(text), "%")), 10, 8)
+	if err != nil || number > 100 {
+		return fmt.Errorf("%s is not a whole percentage from 0 to 100; write one such as 50%%", spelling.Quote(string(text)))
+	}
+	*p = Percent(number)
+	return nil
+}
+
+// Normalize checks the policy and reads its exclusions.
+func (p *PolicySpec) Normalize() []source.Problem {
+	var found problems
+	choose(&found, "mode", &p.Mode)
+	choose(&found, "foreign", &p.Foreign)
+	choose(&found, "waitForHealthy", &p.WaitForHealthy)
+	choose(&found, "onDelete", &p.OnDelete)
+	if p.Interval != nil && (time.Duration(*p.Interval) < MinInterval || time.Duration(*p.Interval) > MaxInterval) {
+		found.refuse("interval", p.Interval.String(), "is out of range", fmt.Sprintf("write one from %s to %s", source.Duration(MinInterval), source.Duration(MaxInterval)))
+	}
+	var e Exclusions
+	for i, text := range p.Exclude {
+		if id, ok := spelling.Instance(text); ok {
+			e.Instances = append(e.Instances, id)
+		} else if prefix, problem := readPrefix(text); problem == nil {
+			e.Prefixes = append(e.Prefixes, prefix)
+		} else {
+			found.add(fmt.Sprintf("exclude[%d]", i), "exclude: "+problem.Message, problem.Fix)
+		}
+	}
+	slices.Sort(e.Instances)
+	slices.SortFunc(e.Prefixes, netip.Prefix.Compare)
+	p.exclusions = Exclusions{slices.Compact(e.Prefixes), slices.Compact(e.Instances)}
+	return found
+}
+
+func readPrefix(text string) (netip.Prefix, *source.Problem) {
+	host, length, isRange := strings.Cut(text, "/")
+	addr, problem := spelling.Address(host, "write an address, a CIDR or an instance ID, with no port")
+	if problem != nil || !isRange {
+		return netip.PrefixFrom(addr, addr.BitLen()), problem
+	}
+	prefix, err := netip.ParsePrefix(addr.String() + "/" + length)
+	switch {
+	case err != nil:
+		problem = spelling.Refuse(text, "is not a CIDR", fmt.Sprintf("write %s/ and a length from 0 to %d", addr, addr.BitLen()))
+	case prefix != prefix.Masked():
+		problem = spelling.Refuse(text, "could mean one address or a range", fmt.Sprintf("write %s or %s", addr, prefix.Masked()))
+	}
+	return prefix, problem
+}
+
+// Covers reports whether an address or instance ID, in canonical form, is excluded.
+func (e Exclusions) Covers(id string) bool {
+	if len(e.Prefixes) > 0 {
+		if addr, err := netip.ParseAddr(id); err == nil {
+			return slices.ContainsFunc(e.Prefixes, func(p netip.Prefix) bool { return p.Contains(addr.Unmap()) })
+		}
+	}
+	return slices.Contains(e.Instances, id)
+}
+
+func (p *PolicySpec) policy() Policy {
+	policy := DefaultPolicy()
+	policy.Mode = cmp.Or(p.Mode, policy.Mode)
+	policy.Foreign = cmp.Or(p.Foreign, policy.Foreign)
+	policy.WaitForHealthy = cmp.Or(p.WaitForHealthy, policy.WaitForHealthy)
+	policy.OnDelete = cmp.Or(p.OnDelete, policy.OnDelete)
+	policy.AllowEmpty, policy.Exclude = p.AllowEmpty, p.exclusions
+	if p.MaxShrink != nil {
+		policy.MaxShrink = int(*p.MaxShrink)
+	}
+	if p.Interval != nil {
+		policy.Interval = time.Duration(*p.Interval)
+	}
+	return policy
+}
+
+func (p Policy) spec() PolicySpec {
+	usual := DefaultPolicy()
+	spec := PolicySpec{
+		Mode: unless(p.Mode, usual.Mode), Foreign: unless(p.Foreign, usual.Foreign), AllowEmpty: p.AllowEmpty,
+		WaitForHealthy: unless(p.WaitForHealthy, usual.WaitForHealthy), OnDelete: unless(p.OnDelete, usual.OnDelete),
+	}
+	if p.MaxShrink != usual.MaxShrink {
+		spec.MaxShrink = new(Percent(p.MaxShrink))
+	}
+	if p.Interval != usual.Interval {
+		spec.Interval = new(source.Duration(p.Interval))
+	}
+	for _, prefix := range p.Exclude.Prefixes {
+		if prefix.IsSingleIP() {
+			spec.Exclude = append(spec.Exclude, prefix.Addr().String())
+		} else {
+			spec.Exclude = append(spec.Exclude, prefix.String())
+		}
+	}
+	spec.Exclude = append(spec.Exclude, p.Exclude.Instances...)
+	return spec
+}
+
+// unless returns value, or "" if it is the usual one.
+func unless[T ~string](value, usual T) T {
+	if value == usual {
+		return ""
+	}
+	return value
+}

@@ -1,0 +1,14 @@
+// Package catalog lists the source kinds. A new kind is one package and one line here.
+package catalog
+
+import (
+	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/source/static"
+)
+
+// Kinds returns every source kind.
+func Kinds() []source.Kind {
+	return []source.Kind{
+		static.Kind,
+	}
+}
