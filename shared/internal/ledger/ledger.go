@@ -87,8 +87,9 @@ type Source struct {
 	// AddedIn and RemovedIn are revisions. RemovedIn is 0 while the binding has the source.
 	AddedIn   int64 `json:"addedIn"`
 	RemovedIn int64 `json:"removedIn,omitempty"`
-	// Selection stands for the settings behind the last good read.
-	Selection string `json:"selection,omitempty"`
+	// Selection stands for the settings behind the last good read, first used at SelectedAt.
+	Selection  string `json:"selection,omitempty"`
+	SelectedAt Time   `json:"selectedAt,omitempty"`
 	// Partial is set if the last good read may have been partial.
 	Partial bool  `json:"partial,omitempty"`
 	Count   Count `json:"count,omitzero"`

@@ -1,0 +1,195 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/ledger"
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+const (
+	firstRefusalWait = 2 * time.Minute
+	maxRefusalWait   = 30 * time.Minute
+	maxRefusalDetail = 200
+	maxRepairs       = 100
+)
+
+// want is a target that at least one source lists.
+type want struct {
+	target.Placement
+	claims []ledger.Claim
+	// repair is set if someone else deregistered it.
+	repair bool
+	// refusal is ELB's last word on it, if Attempts is not 0.
+	refusal ledger.Refusal
+	// skip is why it is not registered, if it is not.
+	skip api.Reason
+}
+
+// counted reports whether the brakes count the target as listed. One that only lacks room does,
+// or a swap in a full group would look like a shrink and never finish.
+func (w *want) counted() bool { return w.skip == "" || w.skip == api.DestinationFull }
+
+func (w *want) why() string {
+	claim := w.claims[0]
+	if claim.Subject != "" {
+		return claim.Subject + ", listed by " + claim.Source
+	}
+	return "listed by " + claim.Source
+}
+
+func (p *Plan) planAdditions() {
+	for _, s := range p.in.Sources {
+		for t, listing := range s.Listed {
+			w := p.wanted[t]
+			if w == nil {
+				w = &want{Placement: target.Placement{Target: t, Zone: listing.Zone}}
+				p.wanted[t] = w
+			}
+			w.claims = append(w.claims, ledger.Claim{Binding: p.in.Binding, Source: s.ID, Subject: listing.Subject})
+		}
+		// If the pass dies after registering, the brakes must still know how many there were.
+		known := p.share.Sources[s.ID]
+		known.Count.Current = max(known.Count.Current, len(s.Listed))
+		p.share.Sources[s.ID] = known
+	}
+	p.share.Total.Current = max(p.share.Total.Current, len(p.wanted))
+	for _, refusal := range p.before.Refusals {
+		if w := p.wanted[refusal.Target()]; w != nil {
+			w.refusal = refusal
+		}
+	}
+	for _, w := range p.wanted {
+		p.planWanted(w)
+	}
+	byTarget := func(a, b target.Placement) int { return target.Compare(a.Target, b.Target) }
+	slices.SortFunc(p.Register, byTarget)
+	slices.SortFunc(p.Retry, byTarget)
+}
+
+func (p *Plan) planWanted(w *want) {
+	entry, owned := p.ledger.Entries[w.Target]
+	health := p.health(w.Target)
+	adopts := p.in.Policy.Foreign != binding.ForeignIgnore
+	switch {
+	case health.Registered() && owned:
+		if !p.in.Live[w.Target].Health.Registered() {
+			// Either the read lags or this is drift. Once the lag is over, a read will tell.
+			p.recheck(entry.WrittenAt.Add(ReadLag))
+		}
+		p.claim(w, entry)
+	case health.Registered() && adopts:
+		p.claim(w, entry)
+		p.change(api.Adopt, w.Target, api.Listed, w.why())
+	case health.Registered():
+		// It is foreign, and stays so.
+	case health == target.Draining && !owned && !adopts && !p.within(p.ledger.Removed[w.Target].At, longestDrain+memory):
+		w.skip = api.WaitingForDrain
+	case w.refusal.Attempts > 0 && !p.refusalIsDue(w.refusal):
+		w.skip = api.TargetRefused
+	default:
+		w.repair = owned && !entry.Pending && !entry.Rejoining
+		entry.Pending, entry.WrittenAt, entry.Rejoining = true, p.now, health == target.Draining
+		p.claim(w, entry)
+		if w.refusal.Attempts > 0 {
+			p.Retry = append(p.Retry, w.Placement)
+		} else {
+			p.Register = append(p.Register, w.Placement)
+		}
+	}
+}
+
+func (p *Plan) refusalIsDue(r ledger.Refusal) bool {
+	return p.in.RetryRefused || p.in.Revision != p.before.Revision || p.now >= r.RetryAt
+}
+
+// claim stores entry with the wanting sources' claims in place of any that they had.
+func (p *Plan) claim(w *want, entry ledger.Entry) {
+	missing := func(c ledger.Claim) bool { return !slices.Contains(entry.Claims, c) }
+	if slices.ContainsFunc(w.claims, missing) {
+		claims := slices.Concat(w.claims, entry.Claims)
+		slices.SortStableFunc(claims, compareClaims)
+		entry.Claims = slices.CompactFunc(claims, func(a, b ledger.Claim) bool { return compareClaims(a, b) == 0 })
+	}
+	p.ledger.Entries[w.Target] = entry
+}
+
+func compareClaims(a, b ledger.Claim) int {
+	return cmp.Or(cmp.Compare(a.Binding, b.Binding), cmp.Compare(a.Source, b.Source))
+}
+
+func (p *Plan) settleAdditions(outcomes target.Outcomes) {
+	for _, placed := range slices.Concat(p.Register, p.Retry) {
+		w, outcome := p.wanted[placed.Target], outcomes[placed.Target]
+		switch outcome.Verdict {
+		case target.Done:
+			p.confirm(w)
+		case target.Refused:
+			wait := min(firstRefusalWait<<min(w.refusal.Attempts, 8), maxRefusalWait)
+			w.skip, w.refusal = api.TargetRefused, ledger.Refusal{
+				ID: w.ID, Port: w.Port, Detail: clip(outcome.Detail, maxRefusalDetail),
+				Attempts: w.refusal.Attempts + 1, RetryAt: p.now.Add(wait),
+			}
+			p.withdraw(w.Target)
+		case target.NoRoom:
+			w.skip = api.DestinationFull
+			p.noRoom++
+			p.withdraw(w.Target)
+		case target.NotApplied:
+			w.skip, p.interrupted = api.Retrying, true
+			p.withdraw(w.Target)
+		case target.Unknown:
+			w.skip, p.interrupted = api.Retrying, true
+			entry := p.ledger.Entries[w.Target]
+			entry.WrittenAt = p.now
+			p.ledger.Entries[w.Target] = entry
+		}
+	}
+	p.share.Refusals = nil
+	for _, w := range p.wanted {
+		if w.skip == api.TargetRefused {
+			p.share.Refusals = append(p.share.Refusals, w.refusal)
+		}
+	}
+	slices.SortFunc(p.share.Refusals, func(a, b ledger.Refusal) int { return target.Compare(a.Target(), b.Target()) })
+}
+
+func (p *Plan) confirm(w *want) {
+	entry := p.ledger.Entries[w.Target]
+	entry.Pending, entry.WrittenAt = false, p.now
+	p.ledger.Entries[w.Target] = entry
+
+	if w.repair {
+		recent := slices.DeleteFunc(slices.Clone(p.share.Repairs), func(at ledger.Time) bool { return !p.within(at, memory) })
+		p.share.Repairs = append(recent[max(0, len(recent)-maxRepairs+1):], p.now)
+		p.again = p.again || entry.Rejoining
+		p.change(api.Register, w.Target, api.Repair, "something else deregistered it; "+w.why())
+		return
+	}
+	if removal := p.ledger.Removed[w.Target]; removal.Unlisted && p.within(removal.At, memory) {
+		p.share.Flapped, p.share.FlappedAt = w.String(), p.now
+	}
+	p.change(api.Register, w.Target, api.Listed, w.why())
+}
+
+// withdraw undoes a pending claim whose call certainly had no effect. Keeping it would make the
+// target ours if someone else registered it next.
+func (p *Plan) withdraw(t target.Target) {
+	earlier, wasOwned := p.in.Ledger.Entries[t]
+	// An earlier pending call could have been sent as late as one lag after it was claimed.
+	earlierCallMayShow := earlier.Pending && p.within(earlier.WrittenAt, 2*ReadLag)
+	if !wasOwned || (!earlierCallMayShow && p.in.Live[t].Health == target.Absent) {
+		delete(p.ledger.Entries, t)
+		return
+	}
+	earlier.Claims = p.ledger.Entries[t].Claims
+	p.ledger.Entries[t] = earlier
+}
+
+func (p *Plan) change(op api.Operation, t target.Target, reason api.Reason, message string) {
+	p.changes = append(p.changes, api.Change{Operation: op, Target: t.String(), Reason: reason, Message: message})
+}

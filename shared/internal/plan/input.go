@@ -1,0 +1,62 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/ledger"
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+// Input is all that is known about one binding and one destination. Planning never changes it.
+type Input struct {
+	Binding  string
+	Revision int64
+	Policy   binding.Policy
+	Sources  []Source
+	Ledger   ledger.Ledger
+	Live     map[target.Target]target.Live
+	// Idle is a hint that the destination has no listener or no health checks.
+	Idle bool
+	// Exit is set when the binding is leaving the destination.
+	Exit *Exit
+	// Force lifts the holds that a person may lift.
+	Force bool
+	// RetryRefused asks ELB again about refused targets without waiting for their turn.
+	RetryRefused bool
+	Now          time.Time
+}
+
+// Source is one source's read, in the form that the destination takes.
+type Source struct {
+	ID string
+	// Selection changes with any edit that can change what the source lists here.
+	Selection string
+	// Failure is SourceFailed or SourceNotFound if the source cannot say what it lists.
+	Failure api.Reason
+	Message string
+	Listed  map[target.Target]Listing
+	// Stopping holds the targets on their way out; Gone, the subjects on their way out or gone.
+	Stopping target.Set
+	Gone     map[string]bool
+	// Excluded holds what the source gave and the policy shut out.
+	Excluded target.Set
+	Skipped  []api.TargetNote
+	// Linger is nil for the default.
+	Linger  *time.Duration
+	Partial bool
+	Primary bool
+}
+
+// Listing is what a source says of a target.
+type Listing struct{ Subject, Zone string }
+
+// Exit is why, and how, a binding leaves a destination.
+type Exit struct {
+	// Deleted is set if the binding was deleted; otherwise the destination was edited out.
+	Deleted     bool
+	KeepTargets bool
+	// Awaited names the destinations added since that do not hold their targets yet.
+	Awaited []string
+}

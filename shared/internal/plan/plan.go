@@ -1,0 +1,193 @@
+// Package plan decides what one binding should do to one destination, and why. It makes no call
+// and reads no clock: the same input always gives the same plan.
+//
+// Removals depend on how the registrations went, so a plan is made in three steps:
+//
+//	p := plan.Make(in)             // store p.Ledger(), then register p.Register
+//	p.Registered(outcomes, now)    // deregister p.Deregister
+//	p.Deregistered(outcomes, now)  // store p.Ledger(), and show p.Report()
+//
+// Preview takes all three as if every call succeeded.
+//
+// What happens to a target follows from who wants it, who owns it and whether it is there:
+//
+//	wanted  owned  registered
+//	yes     no     no          claim it, then register it
+//	yes     no     yes         foreign: leave it, or adopt it
+//	yes     yes    no          repair it
+//	no      yes    yes         deregister it, unless a hold or another claim keeps it
+//	no      yes    no          forget it
+//	no      no     yes         foreign: leave it, or remove it
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/ledger"
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+const (
+	// ReadLag is how long a confirmed write outranks a read that contradicts it.
+	ReadLag = 30 * time.Second
+	// memory is how far back peaks, repairs and flapping count, and how long a wait may last
+	// before it needs a person.
+	memory = 10 * time.Minute
+	// longestDrain is ELB's largest deregistration delay.
+	longestDrain = time.Hour
+	maxRemovals  = 5000
+)
+
+// Plan is the decisions so far, and the ledger that records them.
+type Plan struct {
+	// Register is set by Make. Retry holds more to register, each in a call of its own, because
+	// ELB has refused them before.
+	Register, Retry []target.Placement
+	// Deregister is set by Registered.
+	Deregister []target.Placement
+
+	in     Input
+	now    ledger.Time
+	ledger ledger.Ledger
+	// before is the binding's share as it was read; share is the one being built.
+	before, share ledger.Share
+	// newHealth is the state assumed for a target that was registered too lately to be read.
+	newHealth target.Health
+
+	wanted      map[target.Target]*want
+	interrupted bool
+	noRoom      int
+	departures  []*departure
+	// removals gives the reason for each of Deregister.
+	removals map[target.Target]api.Change
+
+	changes    []api.Change
+	held       map[target.Target]api.TargetNote
+	conditions []api.Condition
+	recheckAt  ledger.Time
+	again      bool
+}
+
+// Make decides what to claim and register.
+func Make(in Input) *Plan {
+	p := &Plan{
+		in: in, now: ledger.At(in.Now), ledger: in.Ledger.Clone(), before: in.Ledger.Shares[in.Binding],
+		wanted: map[target.Target]*want{}, removals: map[target.Target]api.Change{}, held: map[target.Target]api.TargetNote{},
+	}
+	p.newHealth = p.guessNewHealth()
+	p.openShare()
+	p.noticeLive()
+	if in.Exit == nil {
+		p.planAdditions()
+	}
+	p.ledger.Shares[in.Binding] = p.share
+	return p
+}
+
+// Registered takes the outcome of registering, and decides what to deregister.
+func (p *Plan) Registered(outcomes target.Outcomes, now time.Time) {
+	p.now = ledger.At(now)
+	p.settleAdditions(outcomes)
+	p.findDepartures()
+	if p.in.Exit != nil {
+		p.judgeExit()
+	} else {
+		p.judgeDepartures()
+		p.makeRoom()
+	}
+	p.planRemovals()
+	p.planForeignRemovals()
+	for _, t := range target.Sorted(p.removals) {
+		p.Deregister = append(p.Deregister, target.Placement{Target: t, Zone: p.in.Live[t].Zone})
+	}
+}
+
+// Deregistered takes the outcome of deregistering, and finishes the plan.
+func (p *Plan) Deregistered(outcomes target.Outcomes, now time.Time) {
+	p.now = ledger.At(now)
+	p.settleRemovals(outcomes)
+	p.closeShare()
+}
+
+// Preview is the whole plan if every call succeeds. A target that ELB refused lately is taken to
+// be refused again.
+func Preview(in Input) *Plan {
+	p := Make(in)
+	outcomes := allDone(p.Register)
+	for _, retry := range p.Retry {
+		outcomes[retry.Target] = target.Outcome{Verdict: target.Refused, Detail: p.wanted[retry.Target].refusal.Detail}
+	}
+	p.Registered(outcomes, in.Now)
+	p.Deregistered(allDone(p.Deregister), in.Now)
+	return p
+}
+
+func allDone(targets []target.Placement) target.Outcomes {
+	outcomes := make(target.Outcomes, len(targets))
+	for _, t := range targets {
+		outcomes[t.Target] = target.Outcome{Verdict: target.Done}
+	}
+	return outcomes
+}
+
+// Observing reports whether the plan is only to be shown, not carried out.
+func (in Input) Observing() bool {
+	return in.Policy.Mode == binding.ModeObserve && (in.Exit == nil || !in.Exit.KeepTargets)
+}
+
+// HasWork reports whether a finished plan needs a call to ELB or a write to the ledger.
+func (p *Plan) HasWork() bool {
+	calls := len(p.Register) + len(p.Retry) + len(p.Deregister)
+	return (calls > 0 && !p.in.Observing()) || !p.toStore().Equal(p.in.Ledger)
+}
+
+// Again reports whether a finished plan should be followed at once by a fresh read and another:
+// room has been made, or a drain may have been ended.
+func (p *Plan) Again() bool { return p.again }
+
+// Ledger is the ledger to store at this step. Old removals are pruned only here, so that the
+// passing of time never causes a write.
+func (p *Plan) Ledger() ledger.Ledger {
+	next := p.toStore().Clone()
+	maps.DeleteFunc(next.Removed, func(t target.Target, r ledger.Removal) bool {
+		return !p.within(r.At, longestDrain+memory) || (!p.within(r.At, memory) && p.in.Live[t].Health != target.Draining)
+	})
+	if excess := len(next.Removed) - maxRemovals; excess > 0 {
+		oldest := target.Sorted(next.Removed)
+		slices.SortStableFunc(oldest, func(a, b target.Target) int { return cmp.Compare(next.Removed[a].At, next.Removed[b].At) })
+		for _, t := range oldest[:excess] {
+			delete(next.Removed, t)
+		}
+	}
+	return next
+}
+
+// toStore keeps an observer's decisions out of the ledger. It records only that the binding is
+// there, which stops another binding from removing the targets that it is looking at.
+func (p *Plan) toStore() ledger.Ledger {
+	if !p.in.Observing() {
+		return p.ledger
+	}
+	observed := p.in.Ledger.Clone()
+	share := p.before
+	share.Revision, share.RemovesForeign, share.Unsettled = p.in.Revision, false, false
+	observed.Shares[p.in.Binding] = share
+	if p.in.Exit != nil && len(p.claimingSources(observed)) == 0 {
+		delete(observed.Shares, p.in.Binding)
+	}
+	return observed
+}
+
+// within reports whether t is less than d ago. A time ahead of our clock counts as just now.
+func (p *Plan) within(t ledger.Time, d time.Duration) bool { return t != 0 && p.now < t.Add(d) }
+
+func (p *Plan) recheck(at ledger.Time) {
+	if p.recheckAt == 0 || at < p.recheckAt {
+		p.recheckAt = at
+	}
+}

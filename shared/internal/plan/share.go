@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"maps"
+
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/ledger"
+)
+
+// openShare starts the binding's new share, noting in which revision each source came and went.
+func (p *Plan) openShare() {
+	p.share = p.before
+	p.share.Revision = p.in.Revision
+	p.share.RemovesForeign = p.in.Exit == nil && p.in.Policy.Foreign == binding.ForeignRemove
+	// Until the removals have been judged, other bindings must assume the worst.
+	p.share.Unsettled = p.share.RemovesForeign
+	p.share.Sources = make(map[string]ledger.Source, len(p.in.Sources))
+	for id, known := range p.before.Sources {
+		if known.RemovedIn == 0 && p.in.Exit == nil {
+			known.RemovedIn = p.in.Revision
+		}
+		p.share.Sources[id] = known
+	}
+	if p.in.Exit != nil {
+		return
+	}
+	for _, s := range p.in.Sources {
+		known, ok := p.before.Sources[s.ID]
+		if !ok || known.RemovedIn != 0 {
+			known.AddedIn, known.RemovedIn = p.in.Revision, 0
+		}
+		p.share.Sources[s.ID] = known
+	}
+}
+
+// closeShare forgets what no claim needs any more.
+func (p *Plan) closeShare() {
+	claiming := p.claimingSources(p.ledger)
+	if p.in.Exit != nil && len(claiming) == 0 {
+		delete(p.ledger.Shares, p.in.Binding)
+		return
+	}
+	maps.DeleteFunc(p.share.Sources, func(id string, s ledger.Source) bool { return s.RemovedIn != 0 && !claiming[id] })
+	if len(p.share.Sources) == 0 {
+		p.share.Sources = nil
+	}
+	p.ledger.Shares[p.in.Binding] = p.share
+}
+
+// claimingSources gives the IDs of the binding's sources that have a claim in l.
+func (p *Plan) claimingSources(l ledger.Ledger) map[string]bool {
+	ids := map[string]bool{}
+	for _, entry := range l.Entries {
+		for _, claim := range entry.Claims {
+			if claim.Binding == p.in.Binding {
+				ids[claim.Source] = true
+			}
+		}
+	}
+	return ids
+}
+
+// Left reports whether a finished plan leaves nothing of the binding in the destination.
+func (p *Plan) Left() bool {
+	_, remains := p.toStore().Shares[p.in.Binding]
+	return !remains
+}
