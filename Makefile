@@ -19,8 +19,6 @@ EMULATOR := .tools/bin/.aws-lambda-rie-$(EMULATOR_VERSION)
 CONDA    := .tools/conda/.installed-$(firstword $(shell echo '$(CONDA_PACKAGES)' | cksum))
 CDK      := node_modules/.package-lock.json
 
-# One setting for every build, so that all of them share the compiled SDK.
-export CGO_ENABLED ?= 0
 export CDK_DISABLE_CLI_TELEMETRY := true
 export JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION := 1
 
@@ -61,7 +59,7 @@ build: ## Build the CLI and the functions for this machine, into build/
 dist: ## Build the CLI for Linux, macOS and Windows, with checksums, into dist/
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
-		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
 		out=dist/targetsync-$$GOOS-$$GOARCH$$(go env GOEXE); echo $$out; \
 		go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o $$out ./cmd/targetsync; \
 	done
