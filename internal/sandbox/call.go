@@ -26,6 +26,8 @@ type Call struct {
 	Action string
 	// Resources holds the ARNs that IAM would check. It is empty where the action needs "*".
 	Resources []string
+	// Subjects holds the names or ARNs that an ELB read asks about, which IAM does not check.
+	Subjects []string
 	// Targets holds the targets named, as 10.0.1.5:80, [2001:db8::5]:80 or a bare ID.
 	Targets []string
 	// Code is the error code, NoReply, or "" for success.
@@ -41,7 +43,7 @@ const NoReply = "NoReply"
 type Match struct {
 	Service   string
 	Operation string
-	// Resource must be part of one of the call's Resources; a name will do.
+	// Resource must be part of one of the call's Resources or Subjects; a name will do.
 	Resource string
 	// Target must be one of the call's Targets.
 	Target string
@@ -53,7 +55,7 @@ func (m Match) matches(c Call) bool {
 	named := func(arn string) bool { return strings.Contains(arn, m.Resource) }
 	return (m.Service == "" || m.Service == c.Service) &&
 		(m.Operation == "" || m.Operation == c.Operation) &&
-		(m.Resource == "" || slices.ContainsFunc(c.Resources, named)) &&
+		(m.Resource == "" || slices.ContainsFunc(c.Resources, named) || slices.ContainsFunc(c.Subjects, named)) &&
 		(m.Target == "" || slices.Contains(c.Targets, m.Target)) &&
 		(m.When == nil || m.When(c))
 }

@@ -25,6 +25,9 @@ func invoke[Out any](ctx context.Context, c client, call Call, apply func(*Regio
 	err := c.world.Do(ctx, call, func() (err error) {
 		region.mu.Lock()
 		defer region.mu.Unlock()
+		if !region.admits(call) {
+			return Throttled
+		}
 		out, err = apply(region)
 		return err
 	})

@@ -113,6 +113,10 @@ func (w *World) mountBuiltIns() {
 	}
 	w.services = map[string]*mounted{}
 	w.mount(Service{"sts", Query}, w.stsOperations()...)
+	w.mount(Service{ELBv2, Query}, w.elbv2Operations()...)
+	w.mount(Service{Classic, Query}, w.classicOperations()...)
+	w.mount(Service{"ec2", EC2}, w.networkOperations()...)
+	w.mount(Service{"lambda", RESTJSON}, w.invokeOperation())
 }
 
 func (w *World) mount(service Service, operations ...Operation) {
@@ -134,6 +138,9 @@ func (w *World) find(service string, r *Request) (Protocol, Operation) {
 	defer w.mu.Unlock()
 	w.mountBuiltIns()
 	name := operationName(r)
+	if endpoint, ok := w.forwards[service]; ok {
+		return guessProtocol(service, r), forwarding(name, endpoint)
+	}
 	known := w.services[service]
 	if known == nil {
 		return guessProtocol(service, r), Operation{Name: name}

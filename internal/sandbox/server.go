@@ -133,6 +133,9 @@ func (w *World) answer(httpRequest *http.Request) (Raw, error) {
 		}
 		err = w.Do(r.Context(), call, serve)
 	}
+	if passed, ok := errors.AsType[*forwardedError](err); ok {
+		return passed.reply, nil
+	}
 	if answer, ok := errors.AsType[*Error](err); ok {
 		return protocol.failure(answer), nil
 	}

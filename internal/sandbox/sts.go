@@ -23,7 +23,8 @@ type Role struct {
 
 type session struct {
 	account, principal string
-	expires            time.Time
+	// expires is on the runtime's clock, as that is what the SDK renews credentials by.
+	expires time.Time
 }
 
 // AddRole declares a role, or replaces it.
@@ -40,6 +41,16 @@ func (w *World) RemoveRole(roleARN string) {
 	delete(w.roles, roleARN)
 }
 
+// ExpireSessions ends every session that AssumeRole has issued so far.
+func (w *World) ExpireSessions() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for key, held := range w.sessions {
+		held.expires = time.Time{}
+		w.sessions[key] = held
+	}
+}
+
 // Identify says who holds an access key, as when a presigned URL is checked.
 func (w *World) Identify(accessKey string) (Caller, error) { return w.identify(accessKey, Home.Region) }
 
@@ -54,7 +65,7 @@ func (w *World) identify(key, region string) (Caller, error) {
 		return user(Scope{Home.Account, region}, key), nil
 	}
 	caller := Caller{Scope{held.account, region}, held.principal, key}
-	if !w.now().Before(held.expires) {
+	if !time.Now().Before(held.expires) {
 		return caller, &Error{http.StatusForbidden, "ExpiredToken", "The security token included in the request is expired"}
 	}
 	return caller, nil
@@ -88,7 +99,7 @@ func (w *World) assumeRole(r *Request) (any, error) {
 	issued := session{
 		account:   roleARN.AccountID,
 		principal: fmt.Sprintf("arn:aws:sts::%s:assumed-role/%s/%s", roleARN.AccountID, path.Base(roleARN.Resource), aws.ToString(in.RoleSessionName)),
-		expires:   w.now().Add(lasts),
+		expires:   time.Now().Add(lasts),
 	}
 
 	w.mu.Lock()

@@ -9,8 +9,8 @@
 package sandbox
 
 import (
-	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -32,11 +32,13 @@ type World struct {
 	now    func() time.Time
 	closed chan struct{}
 	once   sync.Once
+	quirks atomic.Pointer[Quirks]
+	events sync.WaitGroup
 
 	mu       sync.Mutex
 	regions  map[Scope]*Region
 	services map[string]*mounted
-	forwards map[string]http.Handler
+	forwards map[string]string
 	roles    map[string]Role
 	sessions map[string]session
 	log      []Call
@@ -53,10 +55,11 @@ func New(now func() time.Time) *World {
 		now:      now,
 		closed:   make(chan struct{}),
 		regions:  map[Scope]*Region{},
-		forwards: map[string]http.Handler{},
+		forwards: map[string]string{},
 		roles:    map[string]Role{},
 		sessions: map[string]session{},
 	}
+	w.SetQuirks(Quirks{})
 	w.Region = w.In(Home)
 	return w
 }

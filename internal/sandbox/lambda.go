@@ -1,0 +1,111 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const (
+	syncPayloadLimit  = 6 << 20
+	eventPayloadLimit = 1 << 20
+)
+
+// Function is a Lambda function.
+type Function struct {
+	Name string
+	// Handler has the signature of aws-lambda-go's Handler.Invoke.
+	Handler func(ctx context.Context, payload []byte) ([]byte, error)
+	// Timeout sets the handler's deadline; the default is 15 minutes.
+	Timeout time.Duration
+}
+
+// PutFunction adds or replaces a function and returns its ARN.
+func (r *Region) PutFunction(f Function) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.functions[f.Name] = f
+	return r.scope.ARN("lambda", "function:"+f.Name)
+}
+
+// WaitForEvents returns once every function invoked as an Event has finished.
+func (w *World) WaitForEvents() { w.events.Wait() }
+
+func (w *World) invokeOperation() Operation {
+	return Operation{
+		Name: "Invoke", Route: "POST /2015-03-31/functions/{name}/invocations", Action: "lambda:InvokeFunction",
+		Resources: func(r *Request) []string { return []string{functionARN(r)} },
+		Serve:     w.invokeFunction,
+	}
+}
+
+func functionARN(r *Request) string {
+	name := r.HTTP.PathValue("name")
+	if strings.HasPrefix(name, "arn:") {
+		return name
+	}
+	return r.ARN("lambda", "function:"+name)
+}
+
+func (w *World) invokeFunction(r *Request) (any, error) {
+	region := w.In(r.Scope)
+	region.mu.Lock()
+	f, found := region.functions[strings.TrimPrefix(functionARN(r), r.ARN("lambda", "function:"))]
+	region.mu.Unlock()
+
+	kind, limit, payload := r.HTTP.Header.Get("X-Amz-Invocation-Type"), syncPayloadLimit, r.Body
+	if kind == "Event" {
+		limit = eventPayloadLimit
+	}
+	if len(payload) == 0 {
+		payload = []byte("{}")
+	}
+	// A function runs on when its caller hangs up, and shares nothing with it.
+	ctx := context.Background()
+	switch {
+	case !found:
+		return nil, &Error{http.StatusNotFound, "ResourceNotFoundException", "Function not found: " + functionARN(r)}
+	case len(payload) > limit:
+		return nil, &Error{http.StatusRequestEntityTooLarge, "RequestEntityTooLargeException", fmt.Sprintf("Request must be smaller than %d bytes for the InvokeFunction operation", limit)}
+	case !json.Valid(payload):
+		return nil, Errorf("InvalidRequestContentException", "Could not parse request body into json")
+	case kind == "DryRun":
+		return Raw{Status: http.StatusNoContent}, nil
+	case kind == "Event":
+		w.events.Go(func() { f.run(ctx, payload) })
+		return Raw{Status: http.StatusAccepted}, nil
+	}
+	return f.run(ctx, payload), nil
+}
+
+func (f Function) run(ctx context.Context, payload []byte) (reply Raw) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(f.Timeout, 15*time.Minute))
+	defer cancel()
+	defer func() {
+		if cause := recover(); cause != nil {
+			reply = functionError("Runtime.ExitError", fmt.Sprint(cause))
+		}
+	}()
+	result, err := f.Handler(ctx, payload)
+	switch {
+	case ctx.Err() != nil:
+		return functionError("Sandbox.Timedout", "Task timed out")
+	case err != nil:
+		return functionError("errorString", err.Error())
+	case len(result) > syncPayloadLimit:
+		return functionError("Function.ResponseSizeTooLarge", "Response payload size exceeded maximum allowed payload size")
+	}
+	return RESTJSON.reply(http.StatusOK, result)
+}
+
+// functionError is a 200: only a header says that the function failed.
+func functionError(kind, message string) Raw {
+	body, _ := json.Marshal(map[string]string{"errorType": kind, "errorMessage": message}) //nolint:errchkjson // strings always encode
+	reply := RESTJSON.reply(http.StatusOK, body)
+	reply.Header.Set("X-Amz-Function-Error", "Unhandled")
+	return reply
+}
