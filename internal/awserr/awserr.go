@@ -121,5 +121,8 @@ func iamAction(call *smithy.OperationError) string {
 	if prefix == "lambda" && call.OperationName == "Invoke" {
 		return "lambda:InvokeFunction"
 	}
+	if prefix == "sqs" && call.OperationName == "SendMessageBatch" {
+		return "sqs:SendMessage"
+	}
 	return prefix + ":" + call.OperationName
 }
