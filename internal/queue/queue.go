@@ -49,8 +49,11 @@ func (m Message) Encode() (string, error) {
 		return "", errNoBinding
 	}
 	body, err := json.Marshal(m)
-	return string(body), err
+	return forbiddenInSQS.Replace(string(body)), err
 }
+
+// forbiddenInSQS escapes the only characters that SQS refuses and encoding/json lets through.
+var forbiddenInSQS = strings.NewReplacer("\ufffe", `\ufffe`, "\uffff", `\uffff`)
 
 // Decode reads a body that Encode wrote, and refuses anything else.
 func Decode(body string) (Message, error) {

@@ -1,0 +1,56 @@
+//go:build integration
+
+package queue_test
+
+import (
+	"path"
+	"strconv"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"github.com/targetsync/targetsync/internal/queue"
+	"github.com/targetsync/targetsync/internal/testenv"
+)
+
+func TestSQSConformsOnMoto(t *testing.T) {
+	cfg := testenv.StartMoto(t).Serialised(t).Config()
+	client := sqs.NewFromConfig(cfg)
+	conform(t, func(t *testing.T) subject {
+		created, err := client.CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: new(path.Base(t.Name()))})
+		if err != nil {
+			t.Fatal(err)
+		}
+		url := created.QueueUrl
+		return subject{queue.NewSQS(cfg, *url), func() ([]string, int) { return receiveAll(t, client, url), countDelayed(t, client, url) }}
+	})
+}
+
+func receiveAll(t *testing.T, client *sqs.Client, url *string) (bodies []string) {
+	for {
+		out, err := client.ReceiveMessage(t.Context(), &sqs.ReceiveMessageInput{QueueUrl: url, MaxNumberOfMessages: 10, VisibilityTimeout: 3600})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(out.Messages) == 0 {
+			return bodies
+		}
+		for _, m := range out.Messages {
+			bodies = append(bodies, *m.Body)
+		}
+	}
+}
+
+func countDelayed(t *testing.T, client *sqs.Client, url *string) int {
+	const name = types.QueueAttributeNameApproximateNumberOfMessagesDelayed
+	out, err := client.GetQueueAttributes(t.Context(), &sqs.GetQueueAttributesInput{QueueUrl: url, AttributeNames: []types.QueueAttributeName{name}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	count, err := strconv.Atoi(out.Attributes[string(name)])
+	if err != nil {
+		t.Fatal(err)
+	}
+	return count
+}
