@@ -16,7 +16,7 @@ CONDA_PACKAGES   := moto=5.1 flask flask-cors coredns etcd kubernetes-server=1.3
 # The versions are in these names, so that changing one installs it.
 LINT     := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 EMULATOR := .tools/bin/.aws-lambda-rie-$(EMULATOR_VERSION)
-CONDA    := .tools/conda-$(firstword $(shell echo '$(CONDA_PACKAGES)' | cksum))/.installed
+CONDA    := .tools/conda/.installed-$(firstword $(shell echo '$(CONDA_PACKAGES)' | cksum))
 CDK      := node_modules/.package-lock.json
 
 export CDK_DISABLE_CLI_TELEMETRY := true
@@ -90,7 +90,6 @@ $(CONDA):
 	@command -v micromamba >/dev/null || { \
 		echo 'The integration tests need micromamba, to install these from conda-forge: $(CONDA_PACKAGES).' >&2; \
 		echo 'Put micromamba on PATH and run this again. "make test" does not need it.' >&2; exit 1; }
-	rm -rf $(@D)
-	micromamba create --yes --quiet --no-pyc --prefix '$(CURDIR)/$(@D)' --override-channels --channel conda-forge $(CONDA_PACKAGES)
-	ln -sfn $(notdir $(@D)) .tools/conda
+	rm -rf .tools/conda
+	micromamba create --yes --quiet --prefix '$(CURDIR)/.tools/conda' --override-channels --channel conda-forge $(CONDA_PACKAGES)
 	@touch $@
