@@ -28,8 +28,8 @@ OFFLINE := env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN \
 	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 
 # The packages that have tests behind the integration tag.
-INTEGRATION_PKGS = $(shell go list -tags integration -f '{{.Dir}}' $(PKGS) | while read -r dir; do \
-	grep -qs '^//go:build integration' "$$dir"/*_test.go && echo ".$${dir\#"$(CURDIR)"}"; done)
+INTEGRATION_PKGS = $(shell go list -e -tags integration -f '{{.ImportPath}} {{.Dir}}' $(PKGS) | \
+	while read -r pkg dir; do grep -qs '^//go:build integration' "$$dir"/*_test.go && echo "$$pkg"; done)
 
 .PHONY: help demo test test-integration lint bench build dist synth deploy tools clean
 
