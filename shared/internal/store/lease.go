@@ -26,13 +26,23 @@ func (s *Store) Acquire(ctx context.Context, name string, now time.Time, length 
 	return s.Renew(ctx, Lease{Name: name, token: newToken()}, now, length)
 }
 
+// Take takes a lease whoever holds it, and that holder's next Renew fails. The two overlap until
+// then, so it is only for work that is safe to do twice.
+func (s *Store) Take(ctx context.Context, name string, now time.Time, length time.Duration) (Lease, error) {
+	return s.putLease(ctx, Lease{Name: name, Until: now.Add(length), token: newToken()}, table.Condition{})
+}
+
 // Renew extends a lease, or returns ErrLeaseHeld if it has passed to another holder.
 func (s *Store) Renew(ctx context.Context, lease Lease, now time.Time, length time.Duration) (Lease, error) {
-	// The table keeps whole seconds, so round the way that never lets two holders overlap.
 	lease.Until = now.Add(length)
+	return s.putLease(ctx, lease, table.Condition{Guarded: true, OrExpiredBy: now})
+}
+
+func (s *Store) putLease(ctx context.Context, lease Lease, cond table.Condition) (Lease, error) {
+	// The table keeps whole seconds, so round the way that never lets two holders overlap.
 	stored := lease.Until.Truncate(time.Second).Add(time.Second)
 	item := table.Item{Key: leaseKey(lease.Name), Format: Format, Version: lease.token, ExpiresAt: stored}
-	err := s.table.Put(ctx, item, table.Condition{Guarded: true, OrExpiredBy: now})
+	err := s.table.Put(ctx, item, cond)
 	if errors.Is(err, table.ErrConflict) {
 		err = ErrLeaseHeld
 	}
