@@ -3,12 +3,16 @@ package catalog
 
 import (
 	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/source/dns"
+	"github.com/targetsync/targetsync/shared/internal/source/route53"
 	"github.com/targetsync/targetsync/shared/internal/source/static"
 )
 
 // Kinds returns every source kind.
 func Kinds() []source.Kind {
 	return []source.Kind{
+		dns.Kind,
+		route53.Kind,
 		static.Kind,
 	}
 }
