@@ -1,0 +1,217 @@
+package watch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/source"
+)
+
+const (
+	// A read is repeated after its TTL, within these bounds. Backing off keeps to them too.
+	minWait = time.Second
+	maxWait = 30 * time.Second
+	// notifiedWait is the safety net under a notifier.
+	notifiedWait = 5 * time.Minute
+	// notifierGrace is how long the first read waits for a notifier's watches to stand.
+	notifierGrace = 2 * time.Second
+	// settle lets the several signals of one change become one read.
+	settle = 100 * time.Millisecond
+	// Signals cause one read a second, after a burst of this many.
+	signalBurst = 3
+	readTimeout = 20 * time.Second
+)
+
+// follower repeats one read for all the bindings that share it.
+type follower struct {
+	source  binding.Source
+	query   source.Query
+	outbox  *outbox
+	log     *slog.Logger
+	slots   chan struct{}
+	stop    context.CancelFunc
+	wake    chan struct{}
+	started chan struct{} // closed after the first read
+
+	// Only run uses these.
+	rotation *rotation
+	failures int
+
+	mu          sync.Mutex
+	subscribers map[string]*subscriber
+	warned      map[string]string
+}
+
+func (f *follower) run(ctx context.Context) {
+	idleWait := maxWait
+	if notifier, ok := f.source.Settings.(source.Notifier); ok {
+		var notifying sync.WaitGroup
+		defer notifying.Wait()
+		notifying.Go(func() { f.listen(ctx, notifier) })
+		idleWait = notifiedWait
+		// A read made before the watches stand would have to be made again.
+		f.await(ctx, notifierGrace)
+	}
+	signals := rate.NewLimiter(rate.Every(minWait), signalBurst)
+	begun := sync.OnceFunc(func() { close(f.started) })
+	for {
+		result, err := f.read(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		f.observe(ctx, result, err)
+		begun()
+		if f.await(ctx, f.nextRead(result, idleWait)) {
+			sleep(ctx, settle)
+			pace(ctx, signals, 1)
+		}
+	}
+}
+
+func (f *follower) listen(ctx context.Context, notifier source.Notifier) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			f.warn(ctx, "a watch has stopped", fmt.Errorf("panic: %v", cause))
+		}
+	}()
+	notifier.Notify(ctx, f.query, f.signal, func(err error) {
+		f.warn(ctx, "a watch is down; reading the source at each attempt to restore it", err)
+		f.signal()
+	})
+}
+
+func (f *follower) signal() {
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}
+
+// await waits for d, and reports whether a signal cut that short.
+func (f *follower) await(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-f.wake:
+		return true
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return false
+}
+
+func (f *follower) read(ctx context.Context) (result source.Result, err error) {
+	select {
+	case f.slots <- struct{}{}:
+		defer func() { <-f.slots }()
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
+	select {
+	case <-f.wake: // this read covers every signal so far
+	default:
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return f.source.Settings.Read(ctx, f.query)
+}
+
+// observe queues the bindings that have not heard of this result.
+func (f *follower) observe(ctx context.Context, result source.Result, err error) {
+	_, missing := errors.AsType[*source.NotFoundError](err)
+	if err != nil {
+		f.warn(ctx, "cannot read a watched source", err)
+	}
+	if err == nil && len(result.Failed) == 0 {
+		f.failures = 0
+	} else {
+		f.failures++
+	}
+	// All that a pass can do about a failure is report it, so a single blip is not worth one.
+	if err != nil && !missing && f.failures == 1 {
+		return
+	}
+	now := time.Now()
+	digest, familiar := "", false
+	if err == nil {
+		digest, familiar = result.Digest(), f.rotation.familiar(result, now)
+	}
+	quiet := familiar && now.Before(f.rotation.quietUntil)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	queued := false
+	for name, s := range f.subscribers {
+		if s.known == digest || quiet && s.known != "" {
+			continue
+		}
+		s.report(digest, now)
+		f.outbox.add(name, "a change in "+f.source.Selection(), now)
+		queued = true
+	}
+	if queued && familiar {
+		f.rotation.backOff(result, now)
+	}
+}
+
+// nextRead is the time until the result may be out of date.
+func (f *follower) nextRead(result source.Result, wait time.Duration) time.Duration {
+	if result.TTL != nil {
+		wait = min(*result.TTL, maxWait)
+	}
+	if result.RecheckAfter > 0 {
+		wait = min(wait, result.RecheckAfter)
+	}
+	if f.failures > 0 {
+		backOff := min(minWait<<min(f.failures-1, 8), maxWait)
+		// A TTL beside a failure is a negative answer's, or that of the part that was read.
+		if result.TTL == nil {
+			return backOff
+		}
+		wait = min(wait, backOff)
+	}
+	return max(wait, minWait)
+}
+
+// update brings the subscribers into line with the digests that their passes have stored.
+func (f *follower) update(digests map[string]string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name := range f.subscribers {
+		if _, ok := digests[name]; !ok {
+			delete(f.subscribers, name)
+		}
+	}
+	for name, digest := range digests {
+		if s, ok := f.subscribers[name]; !ok {
+			f.subscribers[name] = newSubscriber(digest)
+			f.signal()
+		} else if s.reconsider(digest, time.Now()) {
+			f.signal()
+		}
+	}
+}
+
+// warn logs a fault unless it is the one last logged under that message.
+func (f *follower) warn(ctx context.Context, message string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if ctx.Err() != nil || f.warned[message] == err.Error() {
+		return
+	}
+	if f.warned == nil {
+		f.warned = map[string]string{}
+	}
+	f.warned[message] = err.Error()
+	f.log.WarnContext(ctx, message, "source", f.source.Selection(), "error", err)
+}

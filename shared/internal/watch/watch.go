@@ -1,0 +1,137 @@
+// Package watch follows the sources that emit no event, and queues a binding when one of them
+// stops matching what the binding's last pass acted on. It decides nothing and calls no ELB API.
+//
+// Each distinct read is followed once, however many bindings share it. It is repeated when its TTL
+// ends, or when its source.Notifier signals. Every comparison starts from the digest that the pass
+// stored, so a change made while nothing was watching is found by the first read.
+//
+// Watching twice only repeats a message, so the lease is about cost, not safety. That is what lets
+// one invocation overlap the next instead of leaving a gap.
+package watch
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/targetsync/targetsync/internal/queue"
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/store"
+)
+
+const (
+	// stopEarly is the time left before a deadline for stopping.
+	stopEarly = 3 * time.Second
+	// callTimeout bounds each call to the store or the queue.
+	callTimeout = 10 * time.Second
+
+	// Listing the states costs by their number, so the more there are, the less often it is done.
+	refreshPerState = 100 * time.Millisecond
+	minRefresh      = 5 * time.Second
+	maxRefresh      = time.Minute
+)
+
+// Watcher follows every binding's watches. Keep one for the life of the process: it remembers
+// which names rotate from one Run to the next.
+type Watcher struct {
+	Store  *store.Store
+	Parser binding.Parser
+	// Env is where sources are read. The watcher's own timers run on the runtime's clock.
+	Env source.Env
+	// Queue is the event queue.
+	Queue queue.Queue
+	Log   *slog.Logger
+
+	mu        sync.Mutex
+	rotations map[readKey]*rotation
+}
+
+// Run watches, and leaves no goroutine behind.
+//
+// If ctx has a deadline, Run is one invocation. It takes over from the one before, and returns
+// when the next has taken over, the deadline is near, or no binding needs it. It fails only if it
+// cannot start.
+//
+// With no deadline, Run lasts until ctx is cancelled and returns nil. It outlasts faults, and
+// stands by while another watcher holds the lease.
+func (w *Watcher) Run(ctx context.Context) error {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		w.serve(ctx)
+		return nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-stopEarly))
+	defer cancel()
+	return w.invocation(ctx)
+}
+
+func (w *Watcher) invocation(ctx context.Context) error {
+	successorDue := time.Now().Add(schedule)
+	f := w.newFleet(ctx)
+	defer f.stop()
+	if err := f.refresh(); err != nil {
+		return fmt.Errorf("list the bindings to watch: %w", err)
+	}
+	if f.idle() {
+		return nil
+	}
+	f.awaitFirstReads()
+	lease, err := w.takeLease(ctx)
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("take the watch lease: %w", err)
+	}
+	w.hold(ctx, f, lease, successorDue)
+	return nil
+}
+
+func (w *Watcher) serve(ctx context.Context) {
+	for ctx.Err() == nil {
+		if lease, ok := w.acquireLease(ctx); ok {
+			f := w.newFleet(ctx)
+			w.hold(ctx, f, lease, time.Time{})
+			f.stop()
+		}
+		sleep(ctx, renewEvery)
+	}
+}
+
+// hold keeps the fleet up to date until the lease passes on or ctx ends. An invocation, which has
+// a successor due, also ends when it has nothing to watch.
+func (w *Watcher) hold(ctx context.Context, f *fleet, lease store.Lease, successorDue time.Time) {
+	ctx, cancel := context.WithCancel(ctx)
+	var keeper sync.WaitGroup
+	defer keeper.Wait()
+	defer cancel()
+	keeper.Go(func() {
+		w.keepLease(ctx, lease, successorDue)
+		cancel()
+	})
+	for sleep(ctx, time.Until(f.refreshAt)) {
+		if err := f.refresh(); err != nil && ctx.Err() == nil {
+			w.Log.WarnContext(ctx, "cannot list the bindings; watching those known so far", "error", err)
+		}
+		if f.idle() && !successorDue.IsZero() {
+			return
+		}
+	}
+}
+
+// swapRotations stores one run's rotations, and returns those that were stored.
+func (w *Watcher) swapRotations(rotations map[readKey]*rotation) map[readKey]*rotation {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	rotations, w.rotations = w.rotations, rotations
+	return rotations
+}
+
+// sleep reports whether ctx is still live after d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
