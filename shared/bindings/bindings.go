@@ -5,6 +5,8 @@ package bindings
 import (
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/binding/document"
+	"github.com/targetsync/targetsync/shared/internal/binding/manifest"
+	"github.com/targetsync/targetsync/shared/internal/binding/schema"
 	"github.com/targetsync/targetsync/shared/internal/catalog"
 )
 
@@ -19,6 +21,8 @@ type (
 	Error = binding.Error
 	// Errors is everything wrong with some files.
 	Errors = binding.Errors
+	// ImportOptions supply what a manifest does not say, such as its cluster.
+	ImportOptions = manifest.Options
 )
 
 // Binding is a valid binding.
@@ -38,11 +42,15 @@ func Validate(files ...File) ([]Binding, error) {
 	if err != nil {
 		return nil, err
 	}
+	return summarize(parsed), nil
+}
+
+func summarize(parsed []binding.Binding) []Binding {
 	valid := make([]Binding, len(parsed))
 	for i, b := range parsed {
 		valid[i] = Binding{Name: b.Name, Owner: b.Owner, JSON: b.JSON()}
 	}
-	return valid, nil
+	return valid
 }
 
 // YAML turns the text of each binding into a YAML document that Validate accepts.
@@ -56,6 +64,28 @@ func YAML(specs ...string) ([]byte, error) {
 		}
 	}
 	return binding.YAML(parsed...), nil
+}
+
+// Schema returns the JSON Schema of binding files.
+func Schema() ([]byte, error) { return schema.Generate(catalog.Kinds()) }
+
+// Imported is what Import made of some manifests.
+type Imported struct {
+	Bindings []Binding
+	// YAML is the same bindings as one file.
+	YAML []byte
+	// Notes names each field or object that was not carried over. Show them all to the user.
+	Notes []Error
+}
+
+// Import turns TargetGroupBinding manifests, and Lists of them, into bindings. Every error is one
+// of bad input; those with a place in a file come as an Errors.
+func Import(options ImportOptions, files ...File) (Imported, error) {
+	result, err := manifest.Import(parser(), options, files...)
+	if err != nil {
+		return Imported{}, err
+	}
+	return Imported{Bindings: summarize(result.Bindings), YAML: binding.YAML(result.Bindings...), Notes: result.Notes}, nil
 }
 
 // SourceKind is what the stack must provide for one kind of source.

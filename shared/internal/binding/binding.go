@@ -51,7 +51,8 @@ type Destination struct {
 	TargetGroup         string
 	ClassicLoadBalancer string
 	Port                source.Port
-	Access              access.Access
+	// Access has the ARN's Region where TargetGroup is an ARN.
+	Access access.Access
 }
 
 // Policy is how careful a binding is.

@@ -35,7 +35,7 @@ func (d *decoder) fail(at document.Position, message, fix string) {
 	if len(d.errors) >= MaxErrors {
 		message, fix, d.stopped = fmt.Sprintf("stopped after %d errors", MaxErrors), "fix those above and try again", true
 	}
-	d.errors = append(d.errors, Error{d.file, at.Line, at.Column, printable(message), printable(fix)})
+	d.errors = append(d.errors, NewError(d.file, at, message, fix))
 }
 
 func (d *decoder) markFaulty(n *document.Node) {

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/targetsync/targetsync/shared/internal/binding/document"
 )
 
 // Error is one thing wrong with a file. Line and Column count from 1. Message and Fix are safe to
@@ -16,6 +18,11 @@ type Error struct {
 	Message string `json:"message"`
 	// Fix suggests what to write instead.
 	Fix string `json:"fix,omitempty"`
+}
+
+// NewError returns an Error whose texts are made safe to print.
+func NewError(file string, at document.Position, message, fix string) Error {
+	return Error{file, at.Line, at.Column, printable(message), printable(fix)}
 }
 
 // Error gives "file:line:column: message; fix".
