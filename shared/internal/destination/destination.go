@@ -25,6 +25,7 @@ type Directory interface {
 type Destination interface {
 	// Read lists the targets, draining ones too. A quick read makes one call: it has the members
 	// right, but for a Classic ELB may repeat their health from up to five minutes ago.
+	// It makes a second for a Classic ELB whose members have changed, are starting or are draining.
 	Read(ctx context.Context, quick bool) (map[target.Target]target.Live, error)
 	// Rejects says why an ip group cannot take addr, or "" if it can. It makes no call for a
 	// private address.

@@ -1,0 +1,102 @@
+package destination
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/internal/access"
+)
+
+type directory struct {
+	clients func(access.Access) Clients
+	now     func() time.Time
+
+	identities cache[access.Access, arn.ARN]
+	subnets    cache[vpcKey, subnetRead]
+	// healths is keyed by a Classic ELB's ARN.
+	healths cache[string, healthRead]
+}
+
+// NewDirectoryWith is NewDirectory over any implementation of the APIs.
+func NewDirectoryWith(clients func(access.Access) Clients, now func() time.Time) Directory {
+	return &directory{clients: clients, now: now}
+}
+
+func (d *directory) Find(ctx context.Context, ref Ref) (Info, error) {
+	if named := regionOf(ref.Name); named != "" && ref.Region != "" && named != ref.Region {
+		return Info{}, fmt.Errorf("the ARN of target group %q is in %s, but its region is set to %s; remove region, or correct the ARN", ref.ShortName(), named, ref.Region)
+	}
+	if ref.Classic {
+		return classic{d.place(ref, Info{})}.find(ctx)
+	}
+	return group{d.place(ref, Info{})}.find(ctx)
+}
+
+func (d *directory) Open(ref Ref, info Info) Destination {
+	if ref.Classic {
+		return classic{d.place(ref, info)}
+	}
+	return group{d.place(ref, info)}
+}
+
+// place is what both kinds of destination know of themselves.
+type place struct {
+	dir  *directory
+	ref  Ref
+	info Info
+	api  Clients
+}
+
+func (d *directory) place(ref Ref, info Info) place {
+	ref.Region = cmp.Or(ref.Region, regionOf(ref.Name), regionOf(info.ARN))
+	api := d.clients(ref.Access)
+	ref.Region = api.Region
+	return place{d, ref, info, api}
+}
+
+// regionOf is "" for anything but an ARN.
+func regionOf(name string) string {
+	parsed, err := arn.Parse(name)
+	if err != nil {
+		return ""
+	}
+	return parsed.Region
+}
+
+// explain puts an SDK error into words for users.
+func (p place) explain(err error) error {
+	if code := awserr.Code(err); code == "TargetGroupNotFound" || code == "LoadBalancerNotFound" {
+		return p.notFound()
+	}
+	return awserr.Explain(err)
+}
+
+func (p place) notFound() error {
+	kind, account := "target group", "the account that targetsync runs in"
+	if p.ref.Classic {
+		kind = "Classic ELB"
+	}
+	if role, err := arn.Parse(p.ref.Role); err == nil {
+		account = "account " + role.AccountID
+	}
+	return fmt.Errorf("%s %q %w in %s of %s; create it there, correct the name, or set role and region to where it is",
+		kind, p.ref.Name, ErrNotFound, p.ref.Region, account)
+}
+
+// cache is a map that is safe for concurrent use. No lock is held during a call to AWS, so two
+// passes that miss at once both ask.
+type cache[K comparable, V any] struct{ entries sync.Map }
+
+func (c *cache[K, V]) get(key K) (V, bool) {
+	entry, _ := c.entries.Load(key)
+	value, ok := entry.(V)
+	return value, ok
+}
+
+func (c *cache[K, V]) put(key K, value V) { c.entries.Store(key, value) }

@@ -1,0 +1,161 @@
+package destination
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+// group is an ELBv2 target group.
+type group struct{ place }
+
+func (g group) find(ctx context.Context) (Info, error) {
+	in := &elbv2.DescribeTargetGroupsInput{Names: []string{g.ref.Name}}
+	byARN := arn.IsARN(g.ref.Name)
+	if byARN {
+		in = &elbv2.DescribeTargetGroupsInput{TargetGroupArns: []string{g.ref.Name}}
+	}
+	out, err := g.api.Groups.DescribeTargetGroups(ctx, in)
+	switch {
+	case byARN && awserr.Code(err) == codeValidation: // how ELB answers for another account's ARN
+		return Info{}, g.notFound()
+	case err != nil:
+		return Info{}, g.explain(err)
+	case len(out.TargetGroups) == 0:
+		return Info{}, g.notFound()
+	}
+	return infoOf(out.TargetGroups[0])
+}
+
+func infoOf(found types.TargetGroup) (Info, error) {
+	name := aws.ToString(found.TargetGroupName)
+	if found.Protocol == types.ProtocolEnumQuic || found.Protocol == types.ProtocolEnumTcpQuic {
+		return Info{}, fmt.Errorf("target group %q uses %s, whose targets each need a QUIC server ID that no source supplies; use a group with another protocol", name, found.Protocol)
+	}
+	info := Info{
+		ARN: aws.ToString(found.TargetGroupArn), Port: aws.ToInt32(found.Port), VPC: aws.ToString(found.VpcId),
+		Idle: len(found.LoadBalancerArns) == 0 || found.HealthCheckEnabled != nil && !*found.HealthCheckEnabled,
+	}
+	switch found.TargetType {
+	case types.TargetTypeEnumIp:
+		info.Form = target.IPv4
+		if found.IpAddressType == types.TargetGroupIpAddressTypeEnumIpv6 {
+			info.Form = target.IPv6
+		}
+	case types.TargetTypeEnumInstance:
+		info.Form = target.Instance
+	case types.TargetTypeEnumAlb:
+		info.Form = target.ALB
+	case types.TargetTypeEnumLambda:
+		info.Form, info.Port = target.Lambda, 0
+	default:
+		return Info{}, fmt.Errorf("target group %q has the target type %q; use a group of type ip, instance, alb or lambda", name, found.TargetType)
+	}
+	return info, nil
+}
+
+func (g group) Read(ctx context.Context, _ bool) (map[target.Target]target.Live, error) {
+	return g.read(ctx)
+}
+
+func (g group) read(ctx context.Context) (map[target.Target]target.Live, error) {
+	out, err := g.api.Groups.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &g.info.ARN})
+	if err != nil {
+		return nil, g.explain(err)
+	}
+	live := make(map[target.Target]target.Live, len(out.TargetHealthDescriptions))
+	for _, described := range out.TargetHealthDescriptions {
+		health := groupHealth(described.TargetHealth)
+		if described.Target == nil || health == target.Absent {
+			continue
+		}
+		t := target.Target{ID: canonical(aws.ToString(described.Target.Id)), Port: g.port(aws.ToInt32(described.Target.Port))}
+		// Should a target be listed both as a member and as draining, it is a member.
+		if !live[t].Health.Registered() {
+			live[t] = target.Live{Health: health, Zone: aws.ToString(described.Target.AvailabilityZone)}
+		}
+	}
+	return live, nil
+}
+
+// groupHealth reads a state that it does not know as Initial, which lifts no hold.
+func groupHealth(h *types.TargetHealth) target.Health {
+	switch {
+	case h == nil:
+		return target.Initial
+	case h.Reason == types.TargetHealthReasonEnumNotRegistered:
+		return target.Absent
+	case h.State == types.TargetHealthStateEnumDraining:
+		return target.Draining
+	case h.State == types.TargetHealthStateEnumHealthy:
+		return target.Healthy
+	case h.State == types.TargetHealthStateEnumUnhealthy, h.State == types.TargetHealthStateEnumUnhealthyDraining,
+		h.Reason == types.TargetHealthReasonEnumInvalidState:
+		return target.Unhealthy
+	case h.State == types.TargetHealthStateEnumUnused:
+		return target.Unused
+	case h.Reason == types.TargetHealthReasonEnumHealthCheckDisabled:
+		return target.Unchecked
+	}
+	return target.Initial
+}
+
+// canonical gives an address its one spelling, and leaves other IDs alone.
+func canonical(id string) string {
+	if addr, err := netip.ParseAddr(id); err == nil && addr.Is6() {
+		return addr.String()
+	}
+	return id
+}
+
+// port is the port that ELB knows a target by.
+func (g group) port(given int32) int32 {
+	if g.info.Form == target.Lambda {
+		return 0
+	}
+	return cmp.Or(given, g.info.Port)
+}
+
+func (g group) describe(targets []target.Placement) []types.TargetDescription {
+	described := make([]types.TargetDescription, len(targets))
+	for i, t := range targets {
+		described[i].Id = &t.ID
+		if port := g.port(t.Port); port != 0 {
+			described[i].Port = &port
+		}
+		if t.Zone != "" {
+			described[i].AvailabilityZone = &t.Zone
+		}
+	}
+	return described
+}
+
+func (g group) Register(ctx context.Context, targets []target.Placement, mayCall Gate) (target.Outcomes, error) {
+	w := newWriter(g.place, mayCall, func(ctx context.Context, batch []target.Placement, watch stackOption) error {
+		in := &elbv2.RegisterTargetsInput{TargetGroupArn: &g.info.ARN, Targets: g.describe(batch)}
+		_, err := g.api.Groups.RegisterTargets(ctx, in, elbv2.WithAPIOptions(watch))
+		return err
+	})
+	return w.register(ctx, targets)
+}
+
+func (g group) Deregister(ctx context.Context, targets []target.Placement, mayCall Gate) (target.Outcomes, error) {
+	w := newWriter(g.place, mayCall, func(ctx context.Context, batch []target.Placement, watch stackOption) error {
+		in := &elbv2.DeregisterTargetsInput{TargetGroupArn: &g.info.ARN, Targets: g.describe(batch)}
+		_, err := g.api.Groups.DeregisterTargets(ctx, in, elbv2.WithAPIOptions(watch))
+		return err
+	})
+	return w.deregister(ctx, targets, func(ctx context.Context) (lookup, error) {
+		live, err := g.read(ctx)
+		return func(t target.Target) target.Live { return live[target.Target{ID: t.ID, Port: g.port(t.Port)}] }, err
+	})
+}

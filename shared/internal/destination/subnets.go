@@ -1,0 +1,94 @@
+package destination
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/internal/access"
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+const (
+	// subnetsRecent is how long a read of subnets, failed or not, is too new to be worth repeating.
+	subnetsRecent = 10 * time.Second
+	// subnetsTimeout keeps a missing route to EC2 from using up the time for calls to ELB.
+	subnetsTimeout = 3 * time.Second
+)
+
+type vpcKey struct {
+	access.Access
+	vpc string
+}
+
+// subnetRead is the ranges last read, and how the latest try went.
+type subnetRead struct {
+	ranges []netip.Prefix
+	at     time.Time
+	err    error
+}
+
+func (r subnetRead) contains(addr netip.Addr) bool {
+	return slices.ContainsFunc(r.ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+func (p place) cachedSubnets() (read subnetRead, recent bool) {
+	read, ok := p.dir.subnets.get(vpcKey{p.ref.Access, p.info.VPC})
+	return read, ok && p.dir.now().Sub(read.at) < subnetsRecent
+}
+
+// readSubnets keeps the old ranges if it fails.
+func (p place) readSubnets(ctx context.Context) subnetRead {
+	limited, cancel := context.WithTimeout(ctx, subnetsTimeout)
+	defer cancel()
+	ranges, err := p.api.Subnets.SubnetRanges(limited, p.info.VPC)
+	if err != nil {
+		old, _ := p.cachedSubnets()
+		ranges = old.ranges
+	}
+	read := subnetRead{ranges, p.dir.now(), awserr.Explain(err)}
+	// One pass running out of time says nothing to the others.
+	if ctx.Err() == nil {
+		p.dir.subnets.put(vpcKey{p.ref.Access, p.info.VPC}, read)
+	}
+	return read
+}
+
+func (p place) takesAddresses() bool { return p.info.Form == target.IPv4 || p.info.Form == target.IPv6 }
+
+func (p place) Rejects(ctx context.Context, addr netip.Addr) (string, error) {
+	addr = addr.Unmap()
+	switch {
+	case !p.takesAddresses() || addr.Is4() != (p.info.Form == target.IPv4):
+		return fmt.Sprintf("%s is not the %s that this destination takes", addr, p.info.Form.Noun()), nil
+	case private(addr):
+		return "", nil
+	case !addr.IsGlobalUnicast():
+		return fmt.Sprintf("%s is not an address that a load balancer can reach", addr), nil
+	}
+	// An old read can admit an address, but only a recent one can reject it: its subnet may be new.
+	read, recent := p.cachedSubnets()
+	if !read.contains(addr) && !recent {
+		read = p.readSubnets(ctx)
+	}
+	switch {
+	case read.contains(addr):
+		return "", nil
+	case read.err != nil:
+		return "", fmt.Errorf("cannot tell whether the addresses are in %s: %w", p.info.VPC, read.err)
+	case len(read.ranges) == 0: // the VPC's subnets are not visible from this account, so ELB must judge
+		return "", nil
+	case addr.Is6():
+		return fmt.Sprintf("%s is in no subnet of %s; an IPv6 group takes only addresses in its VPC", addr, p.info.VPC), nil
+	}
+	return fmt.Sprintf("%s is a public address; a target group takes only addresses in its VPC, or in the RFC 1918 or RFC 6598 ranges", addr), nil
+}
+
+// private reports whether addr is in RFC 1918 or RFC 6598, which any IPv4 group takes.
+func private(addr netip.Addr) bool {
+	shared := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10)
+	return addr.Is4() && (addr.IsPrivate() || shared.Contains(addr))
+}
