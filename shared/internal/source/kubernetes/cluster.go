@@ -1,0 +1,163 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/internal/access"
+	"github.com/targetsync/targetsync/shared/internal/source"
+)
+
+// login is one way into a cluster.
+type login interface {
+	// String names the cluster in a message.
+	fmt.Stringer
+	// load finds the API server, and says how long that holds if nothing goes wrong.
+	load(ctx context.Context) (config *rest.Config, lasts time.Duration, err error)
+	// token is "" where the configuration has the credentials.
+	token(ctx context.Context) (string, error)
+	dropToken()
+	// caller says whose calls the cluster sees.
+	caller(ctx context.Context) string
+	// howToAdmit is the fix for a 401, and howToGrant the end of the fix for a 403.
+	howToAdmit() string
+	howToGrant() string
+}
+
+// cluster is what every source that enters one cluster in one way shares.
+type cluster struct {
+	login login
+	now   func() time.Time
+
+	// doubted is a client that failed in a way that loading the configuration again might mend.
+	doubted atomic.Pointer[client]
+
+	turn     turn
+	current  *client
+	expires  time.Time
+	loadErr  error
+	loadedAt time.Time
+
+	feedsMu sync.Mutex
+	feeds   map[selection]*feed
+}
+
+func (s *Settings) cluster(q source.Query) (*cluster, error) {
+	if s.Context != "" && !q.Local {
+		return nil, fmt.Errorf("context %q needs your own kubeconfig, so it works only with --local; for the functions, set cluster or kubeconfigSecret", s.Context)
+	}
+	type key struct {
+		access                   access.Access
+		cluster, secret, context string
+	}
+	return access.Shared(q.Pool, key{q.Access, s.Cluster, s.KubeconfigSecret, s.Context}, func() *cluster {
+		c := &cluster{now: q.Now, turn: newTurn(), feeds: map[selection]*feed{}}
+		switch {
+		case s.Cluster != "":
+			c.login = &eksLogin{name: s.Cluster, pool: q.Pool, access: q.Access, now: q.Now}
+		case s.KubeconfigSecret != "":
+			c.login = secretLogin{id: s.KubeconfigSecret, pool: q.Pool, access: q.Access}
+		default:
+			c.login = contextLogin{name: s.Context}
+		}
+		return c
+	}), nil
+}
+
+// use runs calls with the cluster's client. If they meet a 401 or cannot connect, the cluster may
+// have been re-created or its credentials rotated, so they run once more after a fresh load. A
+// caller that retries by itself can settle for a load that is less than recent old.
+func (c *cluster) use(ctx context.Context, recent time.Duration, calls func(*client) error) error {
+	for retried := false; ; retried = true {
+		client, err := c.client(ctx, recent)
+		if err != nil {
+			return err
+		}
+		err = calls(client)
+		failed, ok := errors.AsType[*callError](err)
+		if !ok {
+			return err
+		}
+		switch {
+		case errors.Is(ctx.Err(), context.Canceled):
+			return ctx.Err()
+		case apierrors.IsUnauthorized(failed.cause):
+			c.login.dropToken()
+		case !failed.answered():
+			// A connection that died while the function was frozen would hang the next call too.
+			utilnet.CloseIdleConnectionsFor(client.rest.Client.Transport)
+		default:
+			return failed.explain(ctx, c.login)
+		}
+		c.doubted.Store(client)
+		if retried || ctx.Err() != nil {
+			return failed.explain(ctx, c.login)
+		}
+	}
+}
+
+func (c *cluster) client(ctx context.Context, recent time.Duration) (*client, error) {
+	asked := time.Now()
+	if err := c.turn.take(ctx); err != nil {
+		return nil, fmt.Errorf("%s could not be looked up in time: %w", c.login, err)
+	}
+	defer c.turn.release()
+	sound := c.current != nil && c.doubted.Load() != c.current && c.now().Before(c.expires)
+	if sound || c.loadedAt.After(asked.Add(-recent)) {
+		return c.current, c.loadErr
+	}
+	next, err := c.load(ctx)
+	switch {
+	case ctx.Err() != nil && err != nil:
+		return nil, err
+	case c.current != nil && awserr.Passing(err):
+		next, err = c.current, nil
+	}
+	if c.current != nil && c.current != next {
+		close(c.current.retired)
+	}
+	c.current, c.loadErr, c.loadedAt = next, err, time.Now()
+	return next, err
+}
+
+// load keeps the current client, and so its connections and watches, if nothing has changed.
+func (c *cluster) load(ctx context.Context) (*client, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	config, lasts, err := c.login.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.doubted.Store(nil)
+	c.expires = c.now().Add(lasts)
+	if c.current != nil && reflect.DeepEqual(c.current.config, config) {
+		return c.current, nil
+	}
+	return newClient(c.login, config)
+}
+
+// turn is a lock that is held across calls, so waiting for it must end with the waiter's context.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) release() { <-t }

@@ -1,0 +1,156 @@
+package kubernetes
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"k8s.io/client-go/rest"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/internal/access"
+	"github.com/targetsync/targetsync/shared/internal/source/awsread"
+)
+
+const (
+	listClusters = "eks:ListClusters"
+	// tokenUse leaves 5 of a token's 15 minutes for clocks that differ.
+	tokenUse = 10 * time.Minute
+	// descriptionUse is long because a cluster's address and CA last as long as it does.
+	descriptionUse = 24 * time.Hour
+	// identityTimeout is short because the answer only improves a message.
+	identityTimeout = 2 * time.Second
+)
+
+var assumedRole = regexp.MustCompile(`^arn:([^:]+):sts::([0-9]+):assumed-role/([^/]+)/.*$`)
+
+// eksLogin enters an EKS cluster with AWS credentials.
+type eksLogin struct {
+	name   string
+	pool   *access.Pool
+	access access.Access
+	now    func() time.Time
+
+	mu        sync.Mutex
+	bearer    string
+	renewAt   time.Time
+	principal string
+	authMode  types.AuthenticationMode
+}
+
+func (l *eksLogin) String() string { return "EKS cluster " + l.name }
+
+func (l *eksLogin) load(ctx context.Context) (*rest.Config, time.Duration, error) {
+	api := access.Client(l.pool, l.access, eks.NewFromConfig)
+	out, err := api.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &l.name})
+	if awserr.Code(err) == "ResourceNotFoundException" {
+		missing := awsread.Missing{Noun: "EKS cluster", Name: l.name, Place: l.pool.Config(l.access).Region, ListAction: listClusters}
+		pages := eks.NewListClustersPaginator(api, &eks.ListClustersInput{})
+		return nil, 0, awsread.NotFound(ctx, missing, pages, func(page *eks.ListClustersOutput) []string { return page.Clusters })
+	}
+	if err != nil {
+		return nil, 0, awserr.Explain(err)
+	}
+	described := out.Cluster
+	if described == nil || aws.ToString(described.Endpoint) == "" || described.CertificateAuthority == nil {
+		return nil, 0, fmt.Errorf("%s has no API server yet; wait until it is ACTIVE, or use kubeconfigSecret for a connected cluster", l)
+	}
+	ca, err := base64.StdEncoding.DecodeString(aws.ToString(described.CertificateAuthority.Data))
+	if err != nil {
+		return nil, 0, fmt.Errorf("the certificate authority of %s is unusable: %w", l, err)
+	}
+	if described.AccessConfig != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.authMode = described.AccessConfig.AuthenticationMode
+	}
+	return &rest.Config{Host: *described.Endpoint, TLSClientConfig: rest.TLSClientConfig{CAData: ca}}, descriptionUse, nil
+}
+
+func (l *eksLogin) token(ctx context.Context) (string, error) {
+	l.mu.Lock()
+	bearer, renewAt := l.bearer, l.renewAt
+	l.mu.Unlock()
+	if bearer != "" && l.now().Before(renewAt) {
+		return bearer, nil
+	}
+	signer := &tokenSigner{cluster: l.name, at: l.now()}
+	presigned, err := sts.NewPresignClient(access.Client(l.pool, l.access, sts.NewFromConfig)).
+		PresignGetCallerIdentity(ctx, nil, func(o *sts.PresignOptions) { o.Presigner = signer })
+	if err != nil {
+		return "", awserr.Explain(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bearer, l.renewAt = "k8s-aws-v1."+base64.RawURLEncoding.EncodeToString([]byte(presigned.URL)), signer.renewAt
+	return l.bearer, nil
+}
+
+func (l *eksLogin) dropToken() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bearer = ""
+}
+
+// tokenSigner ties a presigned call to one cluster, and notes how long it can be used.
+type tokenSigner struct {
+	cluster     string
+	at, renewAt time.Time
+}
+
+// PresignHTTP implements sts.HTTPPresignerV4.
+func (s *tokenSigner) PresignHTTP(ctx context.Context, credentials aws.Credentials, r *http.Request,
+	payloadHash, service, region string, _ time.Time, options ...func(*v4.SignerOptions),
+) (string, http.Header, error) {
+	if s.renewAt = s.at.Add(tokenUse); credentials.CanExpire && credentials.Expires.Before(s.renewAt) {
+		s.renewAt = credentials.Expires
+	}
+	r.Header = http.Header{"X-K8s-Aws-Id": {s.cluster}}
+	r.URL.RawQuery += "&X-Amz-Expires=60" // EKS demands it, and allows 15 minutes whatever it says
+	return v4.NewSigner().PresignHTTP(ctx, credentials, r, payloadHash, service, region, s.at, options...)
+}
+
+func (l *eksLogin) caller(ctx context.Context) string {
+	if l.access.Role != "" {
+		return l.access.Role
+	}
+	l.mu.Lock()
+	known := l.principal
+	l.mu.Unlock()
+	if known != "" {
+		return known
+	}
+	ctx, cancel := context.WithTimeout(ctx, identityTimeout)
+	defer cancel()
+	out, err := access.Client(l.pool, l.access, sts.NewFromConfig).GetCallerIdentity(ctx, nil)
+	if err != nil {
+		return "the role that targetsync runs as"
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.principal = assumedRole.ReplaceAllString(aws.ToString(out.Arn), "arn:$1:iam::$2:role/$3")
+	return l.principal
+}
+
+func (l *eksLogin) howToAdmit() string {
+	const entry = "create an access entry for it with the Kubernetes group targetsync"
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.authMode == types.AuthenticationModeConfigMap {
+		return "change the cluster's authentication mode from CONFIG_MAP to API_AND_CONFIG_MAP, then " + entry
+	}
+	return entry
+}
+
+func (l *eksLogin) howToGrant() string {
+	return "and check that the access entry has the Kubernetes group targetsync"
+}

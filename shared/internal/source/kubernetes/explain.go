@@ -1,0 +1,66 @@
+package kubernetes
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// callError is a call to the API server that failed.
+type callError struct {
+	selection selection
+	cause     error
+}
+
+func (e *callError) Error() string { return "reading " + e.what() + ": " + e.cause.Error() }
+
+func (e *callError) what() string {
+	if e.selection.namespace == "" {
+		return e.selection.resource
+	}
+	return e.selection.resource + " in namespace " + e.selection.namespace
+}
+
+func (e *callError) answered() bool {
+	_, ok := errors.AsType[*apierrors.StatusError](e.cause)
+	return ok
+}
+
+// explain names the cause and the fix in words that stay the same from pass to pass. The cause's
+// own text has ports and page tokens in it.
+func (e *callError) explain(ctx context.Context, login login) error {
+	status, answered := errors.AsType[*apierrors.StatusError](e.cause)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](e.cause)
+	_, unreachable := errors.AsType[*net.OpError](e.cause)
+	switch {
+	case apierrors.IsUnauthorized(e.cause):
+		return fmt.Errorf("%s does not accept %s (401); %s", login, login.caller(ctx), login.howToAdmit())
+	case apierrors.IsForbidden(e.cause):
+		role := "targetsync-services"
+		if e.selection.resource == nodes {
+			role = "targetsync-nodes"
+		}
+		return fmt.Errorf("%s does not let %s read %s (403); apply the ClusterRole %s from examples/kubernetes-rbac, %s",
+			login, login.caller(ctx), e.what(), role, login.howToGrant())
+	case answered && apierrors.IsUnexpectedServerError(e.cause):
+		return fmt.Errorf("%s answered %d to a read of %s; if this lasts, check the API server and any proxy in front of it", login, status.ErrStatus.Code, e.what())
+	case answered:
+		return fmt.Errorf("%s answered %d %s to a read of %s; it will be tried again", login, status.ErrStatus.Code, status.ErrStatus.Reason, e.what())
+	case untrusted:
+		return fmt.Errorf("the certificate of %s is not valid for its address and certificate authority; check both, and any proxy in between", login)
+	case unreachable || errors.Is(e.cause, context.DeadlineExceeded) || utilnet.IsTimeout(e.cause) || utilnet.IsProbableEOF(e.cause) || utilnet.IsHTTP2ConnectionLost(e.cause):
+		return fmt.Errorf("%s gave no answer; if this lasts, check that its API server can be reached from here (a private endpoint needs the functions in its VPC, and port 443 open to them)", login)
+	case errors.Is(e.cause, errForeignAnswer):
+		return fmt.Errorf("%s: %w; check the server's address", login, e.cause)
+	}
+	if request, ok := errors.AsType[*url.Error](e.cause); ok {
+		return fmt.Errorf("%s could not be asked: %w", login, request.Err)
+	}
+	return fmt.Errorf("%s broke off a read of %s; it will be tried again", login, e.what())
+}

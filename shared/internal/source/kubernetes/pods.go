@@ -1,0 +1,120 @@
+package kubernetes
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/targetsync/targetsync/shared/internal/source"
+)
+
+// fewPods is how many pods are asked for one by one before a list is the cheaper way.
+const fewPods = 3
+
+// gatePrefixes start the readiness gates of the AWS Load Balancer Controller, now and in its v1.
+var gatePrefixes = []string{"target-health.elbv2.k8s.aws/", "target-health.alb.ingress.k8s.aws/"}
+
+func (c *client) podEndpoints(ctx context.Context, service backend, wantPort string) ([]source.Endpoint, error) {
+	port, err := service.port(wantPort)
+	if err != nil {
+		return nil, err
+	}
+	members, err := c.members(ctx, service, port)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.admitGated(ctx, service, members); err != nil {
+		return nil, err
+	}
+	endpoints := make([]source.Endpoint, 0, len(members))
+	for _, m := range members {
+		if !m.ready && !m.terminating {
+			continue
+		}
+		who := subject{pod: m.pod}
+		if m.native {
+			who.service = string(service.UID)
+		}
+		endpoints = append(endpoints, source.Endpoint{
+			Subject: who.String(), Addresses: m.addresses, Port: m.port, Zone: m.zone, Stopping: m.terminating, Unusable: m.unusable,
+		})
+	}
+	return endpoints, nil
+}
+
+// admitGated counts as ready the pods that only a load balancer's gate holds back. They turn ready
+// once they are registered, so waiting for that would never end.
+func (c *client) admitGated(ctx context.Context, service backend, members []*member) error {
+	waiting := map[string][]*member{}
+	for _, m := range members {
+		if !m.ready && !m.terminating && m.pod.name != "" {
+			waiting[m.pod.name] = append(waiting[m.pod.name], m)
+		}
+	}
+	return visitPods(ctx, c, podsOf(service.Service), waiting, func(pod *corev1.Pod, listings []*member) {
+		for _, m := range listings {
+			if m.pod.is(pod.UID) && onlyGated(pod) {
+				m.ready, m.terminating = true, podEnding(pod)
+			}
+		}
+	})
+}
+
+func podsOf(service *corev1.Service) selection {
+	return selection{resource: pods, namespace: service.Namespace, labels: labels.Set(service.Spec.Selector).String()}
+}
+
+// visitPods visits those of the pods in among whose names are keys of wanted.
+func visitPods[V any](ctx context.Context, c *client, among selection, wanted map[string]V, visit func(*corev1.Pod, V)) error {
+	filter := func(pod *corev1.Pod) {
+		if value, ok := wanted[pod.Name]; ok {
+			visit(pod, value)
+		}
+	}
+	if len(wanted) > fewPods {
+		_, err := list(ctx, c, among, filter)
+		return err
+	}
+	for among.name = range wanted {
+		if _, err := list(ctx, c, among, filter); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onlyGated reports whether a pod has a load balancer's gate and nothing else keeps it from serving.
+func onlyGated(pod *corev1.Pod) bool {
+	gated, closed := false, false
+	for _, gate := range pod.Spec.ReadinessGates {
+		open := condition(pod, gate.ConditionType).Status == corev1.ConditionTrue
+		ours := slices.ContainsFunc(gatePrefixes, func(prefix string) bool { return strings.HasPrefix(string(gate.ConditionType), prefix) })
+		if !ours && !open {
+			return false
+		}
+		gated, closed = gated || ours, closed || !open
+	}
+	if !gated || condition(pod, corev1.ContainersReady).Status != corev1.ConditionTrue {
+		return false
+	}
+	// After the last gate opens, the kubelet and then the slice take a moment to follow, and the pod
+	// must not drop out meanwhile. One that is not ready for any other reason has lost its node.
+	ready := condition(pod, corev1.PodReady)
+	return closed || ready.Status == corev1.ConditionTrue || ready.Reason == "ReadinessGatesNotReady"
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+func podEnding(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

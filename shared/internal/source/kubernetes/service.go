@@ -1,0 +1,141 @@
+package kubernetes
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/source/awsread"
+)
+
+const maxAliases = 8
+
+// inCluster matches a Service's name in the cluster's DNS, or that of one host of a headless one.
+var inCluster = regexp.MustCompile(`^(?:([a-z0-9-]+)\.)?([a-z0-9-]+)\.([a-z0-9-]+)\.svc(?:\.cluster\.local)?\.?$`)
+
+type serviceName struct{ namespace, name string }
+
+func (n serviceName) String() string { return n.namespace + "/" + n.name }
+
+// aliasOf says which Service, and which host of it if just one, an ExternalName stands for. The
+// name is zero for any other Service.
+func aliasOf(service *corev1.Service) (name serviceName, host string) {
+	match := inCluster.FindStringSubmatch(service.Spec.ExternalName)
+	if service.Spec.Type != corev1.ServiceTypeExternalName || match == nil {
+		return serviceName{}, ""
+	}
+	return serviceName{namespace: match[3], name: match[2]}, match[1]
+}
+
+// backend is the Service at the end of a chain of aliases, which may be empty.
+type backend struct {
+	*corev1.Service
+	name    serviceName
+	aliases []*corev1.Service
+	// host, if set, is the only endpoint that the last alias stands for.
+	host string
+}
+
+func (c *client) resolve(ctx context.Context, name serviceName) (backend, error) {
+	b := backend{name: name}
+	var path []string
+	for {
+		loop := slices.Contains(path, b.name.String())
+		path = append(path, b.name.String())
+		if loop || len(b.aliases) > maxAliases {
+			return backend{}, fmt.Errorf("the ExternalName Services %s form a loop, or a chain of more than %d; point one at a real Service", strings.Join(path, " -> "), maxAliases)
+		}
+		var err error
+		if b.Service, err = c.service(ctx, b.name); err != nil {
+			return backend{}, err
+		}
+		if b.Service == nil {
+			return backend{}, c.noSuchService(ctx, b.name, name)
+		}
+		next, host := aliasOf(b.Service)
+		if next == (serviceName{}) {
+			return b, nil
+		}
+		b = backend{name: next, host: host, aliases: append(b.aliases, b.Service)}
+	}
+}
+
+func (c *client) noSuchService(ctx context.Context, missing, asked serviceName) error {
+	text := fmt.Sprintf("Service %s does not exist in %s", missing, c.login)
+	if missing != asked {
+		text += fmt.Sprintf(", and %s is an ExternalName for it", asked)
+	}
+	var names []string
+	_, err := list(ctx, c, selection{resource: services, namespace: missing.namespace}, func(s *corev1.Service) { names = append(names, s.Name) })
+	if err == nil && len(names) == 0 {
+		text += fmt.Sprintf("; namespace %s has no Services", missing.namespace)
+	} else if err == nil {
+		text += fmt.Sprintf("; namespace %s has %s", missing.namespace, awsread.Nearest(missing.name, names))
+	}
+	return source.NotFound("%s; check namespace and service", text)
+}
+
+// port picks the Service's port that want names. Where an alias names or singles out a port that
+// the Service itself does not, the alias's number decides.
+func (b backend) port(want string) (corev1.ServicePort, error) {
+	port, err := b.ownPort(want)
+	if err == nil && port.Port != 0 {
+		return port, nil
+	}
+	for _, alias := range b.aliases {
+		if declared := matchingPorts(alias, want); len(declared) == 1 {
+			return b.ownPort(strconv.Itoa(int(declared[0].Port)))
+		}
+	}
+	return port, err
+}
+
+func (b backend) ownPort(want string) (corev1.ServicePort, error) {
+	found := matchingPorts(b.Service, want)
+	differs := func(p corev1.ServicePort) bool {
+		return p.Port != found[0].Port || p.TargetPort != found[0].TargetPort || p.NodePort != found[0].NodePort
+	}
+	number, notNumber := strconv.ParseUint(want, 10, 16)
+	// These two kinds have no proxy, so they need not declare the ports that clients use.
+	direct := len(b.Spec.Ports) == 0 || b.Spec.Type == corev1.ServiceTypeExternalName
+	switch {
+	case slices.ContainsFunc(found, differs):
+		return corev1.ServicePort{}, fmt.Errorf("Service %s has several ports: %s; set port to the name of one", b.name, describePorts(found))
+	case len(found) > 0:
+		return found[0], nil
+	case direct && (want == "" || notNumber == nil):
+		return corev1.ServicePort{Port: int32(number)}, nil
+	}
+	return corev1.ServicePort{}, fmt.Errorf("Service %s has no port %s; it has %s; set port to the Service's own port, by name or number", b.name, want, describePorts(b.Spec.Ports))
+}
+
+func matchingPorts(service *corev1.Service, want string) (found []corev1.ServicePort) {
+	for _, p := range service.Spec.Ports {
+		if want == "" || want == p.Name || want == strconv.Itoa(int(p.Port)) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+func describePorts(ports []corev1.ServicePort) string {
+	described := make([]string, len(ports))
+	for i, p := range ports {
+		described[i] = strconv.Itoa(int(p.Port))
+		if p.Name != "" {
+			described[i] += " (" + p.Name + ")"
+		}
+	}
+	return some(described)
+}
+
+// localOnly reports whether a node serves the Service only from its own pods.
+func localOnly(service *corev1.Service) bool {
+	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}

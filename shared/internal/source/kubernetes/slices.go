@@ -1,0 +1,135 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/targetsync/targetsync/shared/internal/source"
+)
+
+const sliceController = "endpointslice-controller.k8s.io"
+
+// member is one backend of a Service, put together from every slice that lists it.
+type member struct {
+	// pod is zero for an endpoint that is not a pod of the Service's namespace.
+	pod object
+	// native is set if Kubernetes listed the pod. Whoever else writes a slice may mean a pod of
+	// another cluster, whose absence from this one proves nothing.
+	native             bool
+	addresses          []netip.Addr
+	port               source.Port
+	node, zone         string
+	ready, terminating bool
+	unusable           string
+}
+
+// members lists a Service's backends on one of its ports, ready or not.
+func (c *client) members(ctx context.Context, service backend, port corev1.ServicePort) ([]*member, error) {
+	all := memberSet{byKey: map[memberKey]*member{}}
+	var behind error
+	_, err := list(ctx, c, slicesOf(service.name), func(slice *discoveryv1.EndpointSlice) {
+		manager := slice.Labels[discoveryv1.LabelManagedBy]
+		number, unusable := slicePort(slice, service, port)
+		if unusable != "" && manager == sliceController && len(slice.Endpoints) > 0 && hasStrayPort(slice, service) {
+			// A port was renamed and the slices are being rewritten one by one.
+			behind = fmt.Errorf("the EndpointSlices of Service %s have not caught up with its ports; if this lasts, check the cluster's controller manager", service.name)
+		}
+		native := len(service.Spec.Selector) > 0 && (manager == sliceController || manager == "")
+		for _, e := range slice.Endpoints {
+			if len(e.Addresses) == 0 || service.host != "" && service.host != ptr.Deref(e.Hostname, "") {
+				continue
+			}
+			m := newMember(e, service.Namespace)
+			m.port, m.native, m.unusable = number, native && m.pod.uid != "", cmp.Or(m.unusable, unusable)
+			all.add(m)
+		}
+	})
+	return all.list, cmp.Or(err, behind)
+}
+
+// slicePort gives the target port, which each slice states for itself.
+func slicePort(slice *discoveryv1.EndpointSlice, service backend, port corev1.ServicePort) (number source.Port, unusable string) {
+	if len(service.Spec.Ports) == 0 {
+		return source.Port(port.Port), ""
+	}
+	var names []string
+	for _, p := range slice.Ports {
+		name := ptr.Deref(p.Name, "")
+		if name == port.Name {
+			return source.Port(ptr.Deref(p.Port, cmp.Or(port.TargetPort.IntVal, port.Port))), ""
+		}
+		names = append(names, fmt.Sprintf("%q", name))
+	}
+	return 0, fmt.Sprintf("its EndpointSlice has no port named %q (it has %s); check the Service's port name and targetPort", port.Name, some(names))
+}
+
+func hasStrayPort(slice *discoveryv1.EndpointSlice, service backend) bool {
+	return slices.ContainsFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
+		return !slices.ContainsFunc(service.Spec.Ports, func(own corev1.ServicePort) bool { return own.Name == ptr.Deref(p.Name, "") })
+	})
+}
+
+func newMember(e discoveryv1.Endpoint, namespace string) *member {
+	m := &member{
+		node: ptr.Deref(e.NodeName, ""), zone: ptr.Deref(e.Zone, ""),
+		ready: ptr.Deref(e.Conditions.Ready, true), terminating: ptr.Deref(e.Conditions.Terminating, false),
+	}
+	if ref := e.TargetRef; ref != nil && ref.Kind == "Pod" && cmp.Or(ref.Namespace, namespace) == namespace {
+		m.pod = object{name: ref.Name, uid: string(ref.UID)}
+	}
+	// Kubernetes gives no meaning to an endpoint's other addresses.
+	if address, err := netip.ParseAddr(e.Addresses[0]); err == nil {
+		m.addresses = []netip.Addr{address.Unmap()}
+	} else {
+		m.unusable = fmt.Sprintf("%q is not an IP address; use an ExternalName Service for a host name", e.Addresses[0])
+	}
+	return m
+}
+
+type memberKey struct {
+	pod     object
+	address netip.Addr
+	port    source.Port
+}
+
+// memberSet merges an endpoint that two slices list, and the two families of one pod.
+type memberSet struct {
+	list  []*member
+	byKey map[memberKey]*member
+}
+
+func (s *memberSet) add(m *member) {
+	if len(m.addresses) == 0 {
+		s.list = append(s.list, m)
+		return
+	}
+	address := m.addresses[0]
+	byPod, byAddress := memberKey{pod: m.pod, port: m.port}, memberKey{m.pod, address, m.port}
+	known := s.byKey[byAddress]
+	if twin := s.byKey[byPod]; known == nil && twin != nil && len(twin.addresses) == 1 && twin.addresses[0].Is4() != address.Is4() {
+		known, s.byKey[byAddress] = twin, twin
+		known.addresses = append(known.addresses, address)
+		slices.SortFunc(known.addresses, netip.Addr.Compare)
+	}
+	if known == nil {
+		s.list, s.byKey[byAddress] = append(s.list, m), m
+		if m.pod.name != "" {
+			s.byKey[byPod] = m
+		}
+		return
+	}
+	known.ready = known.ready || m.ready
+	if m.pod.name != "" {
+		// A pod never stops terminating, so the slice that says so is the newer.
+		known.terminating = known.terminating || m.terminating
+	} else {
+		known.terminating = known.terminating && m.terminating
+	}
+}
