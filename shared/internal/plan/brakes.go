@@ -17,7 +17,8 @@ type shrink struct {
 	// what names the source in a message.
 	what       string
 	departures []*departure
-	// earlier is the stored count; raised is that count as Make raised it.
+	// earlier is the stored count; raised is that count as Make raised it. Both leave out the
+	// backends that are stopping.
 	earlier, raised ledger.Count
 	// count is how many targets stay: accepted, lingering or held.
 	count int
@@ -29,16 +30,17 @@ type shrink struct {
 func (p *Plan) brake(s shrink) ledger.Count {
 	if p.interrupted {
 		// Nothing can be told from a count of what was accepted so far.
-		return lessStopping(s.raised, s.departures)
+		return s.raised
 	}
-	earlier := lessStopping(s.earlier, s.departures)
 	if p.in.Force || (s.listsNone && s.count == 0 && p.in.Policy.AllowEmpty) {
 		return ledger.Count{Current: s.count}
 	}
 
-	peak := p.peak(earlier)
+	peak := p.peak(s.earlier)
 	var brake hold
 	switch fall := peak - s.count; {
+	case s.count == 0 && !s.listsNone:
+		brake = hold{api.SourceEmpty, "none of the targets of " + s.what + " could be registered, so the old ones that are not unhealthy stay; see why they were skipped"}
 	case s.count == 0:
 		brake = hold{api.SourceEmpty, s.what + " lists no targets, so those that are not unhealthy stay; if that is meant, run sync --force or set allowEmpty"}
 	case fall >= leastShrink && fall*100 > peak*p.in.Policy.MaxShrink:
@@ -57,7 +59,7 @@ func (p *Plan) brake(s shrink) ledger.Count {
 		// The count is frozen while a brake stands, so that time cannot wear it down.
 		return ledger.Count{Current: peak}
 	}
-	return p.observe(earlier, s.count)
+	return p.observe(s.earlier, s.count)
 }
 
 // peak is the highest count of the last ten minutes.

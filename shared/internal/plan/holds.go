@@ -67,16 +67,16 @@ func (p *Plan) judgeDepartures() {
 var waitingForRegistration = hold{api.WaitingForRegistration, "registering did not finish, so removals wait for the next pass"}
 
 func (p *Plan) judgeSource(s *Source, departures []*departure) {
-	known, earlier := p.share.Sources[s.ID], p.before.Sources[s.ID].Count
+	known, earlier := p.share.Sources[s.ID], lessStopping(p.before.Sources[s.ID].Count, departures)
 	if blind := p.blind(s); blind.Reason != "" {
 		p.apply(func(*departure) hold { return blind }, departures)
-		known.Count = lessStopping(earlier, departures)
+		known.Count = earlier
 		p.share.Sources[s.ID] = known
 		return
 	}
 	p.apply(p.lingering, departures)
 	known.Count = p.brake(shrink{
-		what: s.ID, earlier: earlier, raised: known.Count, departures: departures,
+		what: s.ID, earlier: earlier, raised: lessStopping(known.Count, departures), departures: departures,
 		listsNone: len(s.Listed) == 0, count: p.countListed(s) + countHeld(departures),
 	})
 	if known.Selection != s.Selection {
@@ -89,6 +89,7 @@ func (p *Plan) judgeSource(s *Source, departures []*departure) {
 // judgeEditedOut weighs the sources that were edited out against all that the binding has now.
 func (p *Plan) judgeEditedOut(departures []*departure) {
 	p.apply(p.successorUnproven(), departures)
+	unproven := countHeld(departures) > 0
 	p.apply(p.lingering, departures)
 
 	staying := target.Set{}
@@ -103,24 +104,15 @@ func (p *Plan) judgeEditedOut(departures []*departure) {
 			count++
 		}
 	}
-	earlier := p.before.Total
-	for s := range p.in.Sources {
-		earlier = lessStopping(earlier, p.departuresOf(&p.in.Sources[s]))
-	}
+	earlier := lessStopping(p.before.Total, p.departures)
 	p.share.Total = p.brake(shrink{
-		what: "the edited binding", earlier: earlier, raised: p.share.Total, departures: departures,
-		listsNone: len(p.wanted) == 0, count: count,
+		what: "the edited binding", earlier: earlier, raised: lessStopping(p.share.Total, p.departures),
+		departures: departures, listsNone: len(p.wanted) == 0, count: count,
 	})
-}
-
-func (p *Plan) departuresOf(s *Source) []*departure {
-	var of []*departure
-	for _, d := range p.departures {
-		if d.source == s {
-			of = append(of, d)
-		}
+	if unproven {
+		// Old and new targets stand side by side for now, and their sum was never a real count.
+		p.share.Total = ledger.Count{Current: p.peak(earlier)}
 	}
-	return of
 }
 
 func countHeld(departures []*departure) int {

@@ -45,8 +45,8 @@ const (
 
 // Plan is the decisions so far, and the ledger that records them.
 type Plan struct {
-	// Register is set by Make. Retry holds more to register, each in a call of its own, because
-	// ELB has refused them before.
+	// Register is set by Make. Retry holds more to register, in calls of their own, because ELB
+	// has refused them before.
 	Register, Retry []target.Placement
 	// Deregister is set by Registered.
 	Deregister []target.Placement
@@ -92,6 +92,7 @@ func Make(in Input) *Plan {
 // Registered takes the outcome of registering, and decides what to deregister.
 func (p *Plan) Registered(outcomes target.Outcomes, now time.Time) {
 	p.now = ledger.At(now)
+	p.share.Sources = maps.Clone(p.share.Sources)
 	p.settleAdditions(outcomes)
 	p.findDepartures()
 	if p.in.Exit != nil {
@@ -102,6 +103,7 @@ func (p *Plan) Registered(outcomes target.Outcomes, now time.Time) {
 	}
 	p.planRemovals()
 	p.planForeignRemovals()
+	p.ledger.Shares[p.in.Binding] = p.share
 	for _, t := range target.Sorted(p.removals) {
 		p.Deregister = append(p.Deregister, target.Placement{Target: t, Zone: p.in.Live[t].Zone})
 	}

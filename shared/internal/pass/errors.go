@@ -1,0 +1,84 @@
+package pass
+
+import (
+	"errors"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/internal/table"
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/destination"
+	"github.com/targetsync/targetsync/shared/internal/store"
+)
+
+var (
+	errSuperseded = errors.New("the binding changed during the pass; the next pass takes it from here")
+	errBusy       = errors.New("another pass is at work here; the next pass takes it from there")
+	errOutOfTime  = errors.New("the pass ran out of time; the next pass does the rest")
+	errDuplicate  = errors.New("another of the binding's destinations is this same one; remove one of the two")
+)
+
+// passing reports whether the pass is worth repeating soon.
+func passing(err error) bool {
+	for _, known := range []error{errSuperseded, errBusy, errOutOfTime, table.ErrConflict} {
+		if errors.Is(err, known) {
+			return true
+		}
+	}
+	return err != nil && awserr.Passing(err)
+}
+
+// storeError marks an error as the table's, not the destination's.
+type storeError struct{ error }
+
+func (e storeError) Unwrap() error { return e.error }
+
+func fromStore(err error) error {
+	if err == nil {
+		return nil
+	}
+	return storeError{err}
+}
+
+// conditionOf says what an error means for a destination.
+func conditionOf(err error) api.Condition {
+	c := api.Condition{State: api.Degraded, Reason: api.DestinationFailed, Message: clip(err.Error())}
+	_, inStore := errors.AsType[storeError](err)
+	switch {
+	case passing(err):
+		c.State, c.Reason = api.Progressing, api.Retrying
+	case errors.Is(err, destination.ErrNotFound):
+		c.Reason = api.DestinationNotFound
+	case errors.Is(err, errDuplicate):
+		c.Reason = api.DuplicateDestination
+	case errors.Is(err, store.ErrLedgerFull):
+		c.Reason = api.LedgerFull
+	case errors.Is(err, store.ErrNewerFormat):
+		c.Reason = api.NewerFormat
+	case inStore:
+		c.Reason = api.StoreFailed
+	}
+	return c
+}
+
+// failure is the result of a pass that could not get as far as any destination.
+func (r *Runner) failure(name string, err error) Result {
+	condition := conditionOf(fromStore(err))
+	condition.Since = r.now()
+	result := Result{Status: normalized(api.BindingStatus{Name: name, Condition: condition})}
+	if passing(err) {
+		result.Err = err
+	}
+	if !errors.Is(err, errSuperseded) {
+		r.Log.Error("pass failed", "binding", name, "reason", condition.Reason, "error", err)
+	}
+	return result
+}
+
+func invalidCondition(err error) api.Condition {
+	if errors.Is(err, store.ErrNewerFormat) {
+		return conditionOf(err)
+	}
+	return api.Condition{State: api.Degraded, Reason: api.InvalidBinding, Message: clip("the stored binding is invalid, so its targets are left as they are: " + err.Error())}
+}
+
+var paused = api.Condition{State: api.Paused, Reason: api.PausedByUser, Message: "nothing changes until the binding is resumed; run targetsync resume"}

@@ -1,0 +1,58 @@
+package pass
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/destination"
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+// Finding is how one read of a source or destination went.
+type Finding struct {
+	// Source is the source's identity, or Destination is the destination's name.
+	Source, Destination string
+	// ARN is the destination's, if it was found.
+	ARN string
+	// Count is how many endpoints or targets the read gave.
+	Count int
+	Err   error
+}
+
+// Probe reads each of a binding's destinations, then each source in every form that they need.
+// It writes nothing, and each read has its own timeout. Sources come first in the findings.
+func (r *Runner) Probe(ctx context.Context, b binding.Binding) []Finding {
+	destinations := make([]Finding, len(b.Destinations))
+	forms := make([]target.Form, len(b.Destinations))
+	r.each(len(destinations), func(i int) {
+		ref := refOf(b.Destinations[i])
+		found := &destinations[i]
+		found.Destination = ref.ShortName()
+		var info destination.Info
+		found.Count, found.Err = guarded(ctx, r, func(ctx context.Context) (count int, err error) {
+			if info, err = r.Destinations.Find(ctx, ref); err != nil {
+				return 0, err
+			}
+			live, err := r.Destinations.Open(ref, info).Read(ctx, false)
+			return len(live), err
+		})
+		found.ARN, forms[i] = info.ARN, cmp.Or(info.Form, target.IPv4)
+	})
+	if len(forms) == 0 {
+		forms = []target.Form{target.IPv4}
+	}
+
+	sources := make([]Finding, len(b.Sources))
+	reads := newReads(r)
+	r.each(len(sources), func(i int) {
+		sources[i].Source = b.Sources[i].Identity()
+		for _, form := range forms {
+			from := reads.get(ctx, b.Sources[i], form)
+			sources[i].Count = max(sources[i].Count, countRunning(from.Endpoints))
+			sources[i].Err = cmp.Or(sources[i].Err, from.err, from.Failed[form])
+		}
+	})
+	return slices.Concat(sources, destinations)
+}
