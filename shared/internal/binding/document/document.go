@@ -22,6 +22,8 @@ const (
 	MaxValueSize = 512 << 10
 	// MaxTokens is the number of keys, scalars and YAML punctuation marks in one value.
 	MaxTokens = 50_000
+	// MaxKeys is the number of keys in one YAML map. The library's work grows with its square.
+	MaxKeys = 1000
 	// MaxDepth is how deep lists and maps may nest.
 	MaxDepth = 32
 	// MaxExpansion is how many bytes the aliases of one file may stand for.

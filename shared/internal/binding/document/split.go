@@ -102,11 +102,13 @@ func indentedWithTab(text string) (at Position, found bool) {
 // maxPath bounds the keys that lead to a value, as the library copies them for every node.
 const maxPath = 1024
 
-// checkNesting refuses deep nesting from the tokens alone, before the library builds its tree.
+// checkNesting refuses deep or wide nesting from the tokens alone, before the library builds its tree.
 func (r *yamlReader) checkNesting(tokens token.Tokens) *Fault {
 	type level struct {
 		column, path int
-		bracket      bool
+		// nth counts a key among those of its map.
+		nth     int
+		bracket bool
 	}
 	open := []level{{bracket: true}}
 	brackets := 0
@@ -129,13 +131,22 @@ func (r *yamlReader) checkNesting(tokens token.Tokens) *Fault {
 			}
 			continue
 		case tk.Type == token.SequenceEntryType, tk.Type == token.MappingKeyType, tk.NextType() == token.MappingValueType:
-			closeWhile(func(l level) bool { return brackets == 0 && l.column >= next.column })
+			closeWhile(func(l level) bool { return brackets == 0 && l.column > next.column })
+			if top := open[len(open)-1]; brackets == 0 && top.column == next.column {
+				open, next.nth = open[:len(open)-1], top.nth
+			}
+			if tk.Type != token.SequenceEntryType {
+				next.nth++
+			}
 		default:
 			continue
 		}
 		next.path = open[len(open)-1].path + len(tk.Value)
 		if open = append(open, next); len(open)-1 > MaxDepth {
 			return tooDeep(r.position(tk))
+		}
+		if next.nth > MaxKeys {
+			return &Fault{r.position(tk), fmt.Sprintf("one map has more than %d keys", MaxKeys), "put a line of --- between bindings"}
 		}
 		if next.path > maxPath {
 			return &Fault{r.position(tk), fmt.Sprintf("a key and the keys above it are longer than %d bytes", maxPath), "check for a missing quote or line break"}

@@ -29,8 +29,14 @@ func (m *importer) convert(n *document.Node) {
 	namespace := cmp.Or(named, "default")
 	name := bindingName(namespace, need("metadata.name"))
 	service := object{"cluster": m.Cluster, "namespace": namespace, "service": need("spec.serviceRef.name"), "port": need("spec.serviceRef.port")}
-	if selector := m.selector(n.Get("spec", "nodeSelector")); selector != "" {
-		service["nodeSelector"] = selector
+	// The controller registered the present targets. Left foreign, they would outlive their pods.
+	policy := object{"foreign": binding.ForeignAdopt}
+	labels, whole := m.selector(name, n.Get("spec", "nodeSelector"))
+	if len(labels) > 0 {
+		service["nodeSelector"] = labels
+	}
+	if !whole {
+		policy["mode"] = binding.ModeObserve
 	}
 	group := text(n.Get("spec", "targetGroupName"))
 	if group == "" || text(n.Get("spec", "targetGroupARN")) != "" {
@@ -46,8 +52,7 @@ func (m *importer) convert(n *document.Node) {
 		"destinations": []object{{
 			"targetGroup": group, "role": text(n.Get("spec", "iamRoleArnToAssume")), "externalId": text(n.Get("spec", "assumeRoleExternalId")),
 		}},
-		// The controller registered the present targets. Left foreign, they would outlive their pods.
-		"policy": object{"foreign": binding.ForeignAdopt},
+		"policy": policy,
 	})
 	if problems, ok := errors.AsType[binding.Errors](err); ok {
 		for _, problem := range problems {
@@ -91,48 +96,35 @@ func bindingName(namespace, name string) string {
 	return fmt.Sprintf("%s-%x", full[:longest-1-2*digest], sum[:digest])
 }
 
-// selector writes a label selector as kubectl does. A part that it cannot write is an error, as
-// leaving it out would select more nodes.
-func (m *importer) selector(n *document.Node) string {
-	labels, expressions := n.Get("matchLabels"), n.Get("matchExpressions")
-	if n != nil && len(n.Fields) > 0 && labels == nil && expressions == nil ||
-		!is(n, document.Map) || !is(labels, document.Map) || !is(expressions, document.List) {
+// selector gives the labels that nodes must carry, and whether they say all that n does.
+func (m *importer) selector(name string, n *document.Node) (labels map[string]string, whole bool) {
+	matchLabels, expressions := n.Get("matchLabels"), n.Get("matchExpressions")
+	if n != nil && len(n.Fields) > 0 && matchLabels == nil && expressions == nil ||
+		!is(n, document.Map) || !is(matchLabels, document.Map) || !is(expressions, document.List) {
 		m.fail(n.Position, "spec.nodeSelector is not a label selector", "write a map under matchLabels, or a list under matchExpressions")
-		return ""
+		return nil, false
 	}
-	var terms []string
-	if labels != nil {
-		for _, label := range labels.Fields {
-			terms = append(terms, label.Key+"="+text(label.Value))
+	labels, whole = map[string]string{}, true
+	if matchLabels != nil {
+		for _, label := range matchLabels.Fields {
+			labels[label.Key] = text(label.Value)
 		}
 	}
-	if expressions != nil {
-		for _, expression := range expressions.Items {
-			terms = append(terms, m.requirement(expression))
-		}
+	if expressions == nil {
+		return labels, whole
 	}
-	return strings.Join(terms, ",")
+	for i, expression := range expressions.Items {
+		key, values := text(expression.Get("key")), expression.Get("values")
+		if _, taken := labels[key]; !taken && text(expression.Get("operator")) == "In" && values != nil && len(values.Items) == 1 {
+			labels[key] = text(values.Items[0])
+			continue
+		}
+		whole = false
+		m.note(expression.Position, fmt.Sprintf(`%s: "spec.nodeSelector.matchExpressions[%d]" is not carried over, so the binding selects more nodes and is set to observe`, name, i),
+			"give the wanted nodes a label, add it to nodeSelector, then remove mode")
+	}
+	return labels, whole
 }
 
 // is reports whether n is missing or of the given shape.
 func is(n *document.Node, shape document.Kind) bool { return n == nil || n.Kind == shape }
-
-func (m *importer) requirement(n *document.Node) string {
-	var values []string
-	if list := n.Get("values"); list != nil {
-		for _, value := range list.Items {
-			values = append(values, text(value))
-		}
-	}
-	switch key, operator := text(n.Get("key")), text(n.Get("operator")); {
-	case key == "":
-	case operator == "Exists":
-		return key
-	case operator == "DoesNotExist":
-		return "!" + key
-	case (operator == "In" || operator == "NotIn") && len(values) > 0:
-		return fmt.Sprintf("%s %s (%s)", key, strings.ToLower(operator), strings.Join(values, ","))
-	}
-	m.fail(n.Position, "this item of matchExpressions is not a requirement", "give a key, and the operator Exists or DoesNotExist, or In or NotIn with a list of values")
-	return ""
-}

@@ -25,15 +25,18 @@ func Generate(kinds []source.Kind) ([]byte, error) {
 	for _, kind := range kinds {
 		settings := describe(kind.New())
 		settings.Description = kind.Summary
+		if port := settings.Properties.Value("port"); port != nil && port.Type == "string" {
+			// A port that may be named may be numbered too.
+			port.Type, port.Extras = "", anyOf("string", "integer").Extras
+		}
 		sources.Items.Properties.Set(kind.Key, settings)
 		sources.Items.OneOf = append(sources.Items.OneOf, requiring(kind.Key))
 	}
 
 	destinations := spec.Properties.Value("destinations")
 	destinations.MaxItems = new(uint64(binding.MaxDestinations))
-	classic := requiring("classicLoadBalancer")
-	classic.Not = requiring("port")
-	destinations.Items.OneOf = []*jsonschema.Schema{requiring("targetGroup"), classic}
+	destinations.Items.OneOf = []*jsonschema.Schema{requiring("targetGroup"), requiring("classicLoadBalancer")}
+	destinations.Items.DependentSchemas = map[string]*jsonschema.Schema{"classicLoadBalancer": {Not: requiring("port")}}
 
 	for _, entry := range []*jsonschema.Schema{sources.Items, destinations.Items} {
 		entry.DependentRequired = map[string][]string{"externalId": {"role"}}
