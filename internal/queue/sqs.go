@@ -24,6 +24,7 @@ const (
 
 type sqsAPI interface {
 	SendMessageBatch(context.Context, *sqs.SendMessageBatchInput, ...func(*sqs.Options)) (*sqs.SendMessageBatchOutput, error)
+	GetQueueAttributes(context.Context, *sqs.GetQueueAttributesInput, ...func(*sqs.Options)) (*sqs.GetQueueAttributesOutput, error)
 }
 
 type batchEntry = types.SendMessageBatchRequestEntry
@@ -36,6 +37,16 @@ type SQS struct {
 
 // NewSQS returns the queue at url. It makes no call.
 func NewSQS(cfg aws.Config, url string) *SQS { return &SQS{api: sqs.NewFromConfig(cfg), url: url} }
+
+// Waiting returns about how many messages are due and not yet received.
+func (q *SQS) Waiting(ctx context.Context) (int, error) {
+	const count = types.QueueAttributeNameApproximateNumberOfMessages
+	out, err := q.api.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &q.url, AttributeNames: []types.QueueAttributeName{count}})
+	if err != nil {
+		return 0, awserr.Explain(err)
+	}
+	return strconv.Atoi(out.Attributes[string(count)])
+}
 
 // Send implements Queue.
 func (q *SQS) Send(ctx context.Context, messages ...Delayed) error {
