@@ -25,6 +25,8 @@ type State struct {
 	Deleting bool  `json:"deleting,omitempty"`
 	// KeepTargets is set by delete --keep-targets.
 	KeepTargets bool `json:"keepTargets,omitempty"`
+	// Resource is the physical ID of the CloudFormation resource that manages the binding, if any.
+	Resource string `json:"resource,omitempty"`
 	// Interval is the binding's policy.interval.
 	Interval time.Duration `json:"interval,omitempty"`
 	// Stretched is the longer interval that the sweep really keeps, if it cannot keep Interval.
