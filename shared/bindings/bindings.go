@@ -36,7 +36,7 @@ type Binding struct {
 func parser() binding.Parser { return binding.Parser{Kinds: catalog.Kinds()} }
 
 // Validate returns the bindings of all the files in the order written, or none and an Errors.
-// Files that hold nothing are no error.
+// A blank file is an error; one with only comments or empty documents is not.
 func Validate(files ...File) ([]Binding, error) {
 	parsed, err := parser().Parse(files...)
 	if err != nil {

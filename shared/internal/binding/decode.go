@@ -111,7 +111,7 @@ func (d *decoder) decodeStruct(n *document.Node, v reflect.Value, label string) 
 	for _, key := range keys {
 		switch value := n.Get(key.name); {
 		case value == nil && key.required && !slices.Contains(misspelt, key.name):
-			d.fail(n.Position, fmt.Sprintf("%s has no %q", label, key.name), strings.TrimSuffix("add it: "+key.doc, "."))
+			d.fail(n.Position, fmt.Sprintf("%s has no %q", label, key.name), strings.TrimSuffix(fmt.Sprintf("add it (%s)", strings.TrimSuffix(key.doc, ".")), " ()"))
 		case value == nil:
 		case key.most > 0 && len(value.Items) > key.most:
 			d.fail(value.Position, fmt.Sprintf("%s has %d items, and the limit is %d", key.name, len(value.Items), key.most), "split the binding into several")

@@ -35,8 +35,8 @@ type Parser struct {
 	Kinds []source.Kind
 }
 
-// Parse returns the bindings of all the files in the order written, or none and an Errors. Files
-// that hold nothing are no error.
+// Parse returns the bindings of all the files in the order written, or none and an Errors. A blank
+// file is an error; one with only comments or empty documents is not.
 func (p Parser) Parse(files ...File) ([]Binding, error) {
 	d := decoder{kinds: p.Kinds, names: map[string]string{}}
 	var bindings []Binding

@@ -122,6 +122,7 @@ func TestSpellingsGiveOneText(t *testing.T) {
 		"UTF-16BE":         inUTF16("\ufeff"+clean, binary.BigEndian),
 		"UTF-16, no mark":  inUTF16(canonical, binary.LittleEndian),
 		"CRLF":             edited("\n", "\r\n"),
+		"no-break spaces":  edited(" ", "\u00a0"),
 		"CR":               edited("\n", "\r"),
 		"Latin-1 comments": edited("\n", " # caf\xe9\n\n\t# more\n"),
 		"stray spaces":     edited("\n", " \t\n", "name: orders", "name:\t' orders '"),
@@ -200,6 +201,9 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		{least + "---\n\nname: [b", "5:", "invalid YAML"},
 		{"{\"name\": \"a\",\n  \"sources\": [7]}", "2:15", "must be a map"},
 		{"name: a b" + least[7:], "1:7", "not a valid name"},
+		{" \n", "1:1", "the input is empty"},
+		{"```yaml\n" + least + "```", "1:1", "Markdown"},
+		{"{\n  // why\n" + canonical[1:], "2:3", "does not start a comment"},
 		{"just words", "1:1", "must be a map"},
 		{"apiVersion: v1\nkind: List", "1:1", "targetsync import"},
 		{"name: a", "1:1", `no "sources"`},
@@ -270,7 +274,7 @@ func TestEveryErrorOfEveryFile(t *testing.T) {
 }
 
 func TestParseOneWantsOne(t *testing.T) {
-	for text, count := range map[string]int{"": 0, "[]": 0, least + "---\n" + clean: 2} {
+	for text, count := range map[string]int{"# none": 0, "[]": 0, least + "---\n" + clean: 2} {
 		if _, err := parser.ParseOne(text); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("found %d bindings", count)) {
 			t.Errorf("ParseOne(%q) = %v, want it to have found %d", text, err, count)
 		}

@@ -97,9 +97,13 @@ func Values(content []byte) iter.Seq2[*Node, *Fault] {
 			out.fault(&Fault{Position{1, 1}, fmt.Sprintf("the file is larger than %d MiB", MaxFileSize>>20), "split it into several files"})
 			return
 		}
-		if text := plainText(content); isJSON(text) {
+		switch text := plainText(content); {
+		case strings.TrimSpace(text) == "":
+			// A failed export leaves such a file, and passing over it would prune what it held.
+			out.fault(&Fault{Position{1, 1}, "the input is empty", "check the command that wrote it; a file that is meant to hold nothing can hold a # comment"})
+		case isJSON(text):
 			readJSON(text, out)
-		} else {
+		default:
 			readYAML(text, out)
 		}
 	}

@@ -84,19 +84,24 @@ func itemIndent(line string) int {
 	return -1
 }
 
-// indentedWithTab finds the first line whose indentation has a tab, and so no agreed width.
-func indentedWithTab(text string) (at Position, found bool) {
-	if startsWithBracket(text) {
-		return at, false
-	}
+// checkLines names the mistakes that the library would only call a syntax error.
+func checkLines(text string) *Fault {
+	bracketed := startsWithBracket(text)
+	number := 0
 	for line := range strings.Lines(text) {
-		at.Line++
-		if content := strings.TrimLeft(line, " "); strings.HasPrefix(content, "\t") && !isBlank(content) {
-			at.Column = len(line) - len(content) + 1
-			return at, true
+		number++
+		content := strings.TrimLeft(line, " ")
+		at := Position{number, len(line) - len(content) + 1}
+		switch {
+		case !bracketed && strings.HasPrefix(content, "\t") && !isBlank(content):
+			return &Fault{at, "this line is indented with a tab, which YAML does not allow", "indent with spaces"}
+		case strings.HasPrefix(line, "```"):
+			return &Fault{at, "this line is a Markdown code fence", "remove the lines of backticks"}
+		case (bracketed || number == 1) && strings.HasPrefix(strings.TrimSpace(content), "//"):
+			return &Fault{at, "// does not start a comment in JSON or YAML", "remove the line, or start it with #"}
 		}
 	}
-	return at, false
+	return nil
 }
 
 // maxPath bounds the keys that lead to a value, as the library copies them for every node.

@@ -36,7 +36,8 @@ type yamlReader struct {
 
 func readYAML(text string, out *output) {
 	r := yamlReader{output: out}
-	for p := range pieces(text) {
+	// Text that is copied from a web page has no-break spaces where it shows spaces.
+	for p := range pieces(strings.ReplaceAll(text, "\u00a0", " ")) {
 		r.linesBefore = p.linesBefore
 		if !p.continues {
 			r.anchors = map[string]anchor{}
@@ -53,9 +54,9 @@ func (r *yamlReader) read(text string) {
 		r.refuse(tooLong(start))
 		return
 	}
-	if at, found := indentedWithTab(text); found {
-		at.Line += r.linesBefore
-		r.fault(&Fault{at, "this line is indented with a tab, which YAML does not allow", "indent with spaces"})
+	if fault := checkLines(text); fault != nil {
+		fault.Line += r.linesBefore
+		r.fault(fault)
 		return
 	}
 	// The tabs that remain separate words, where the library would drop some of them.
