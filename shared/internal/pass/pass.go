@@ -48,6 +48,9 @@ func newPass(r *Runner, j job, record store.Record, ledgers map[string]store.Sto
 	if j.proposed != nil {
 		record.Stored, record.Spec, record.SpecErr = true, j.proposed.JSON(), nil
 	}
+	if j.proposedDelete {
+		record.Stored, record.Spec, record.SpecErr = false, "", nil
+	}
 	if j.forcedSpec != nil && *j.forcedSpec != record.Spec {
 		// Whoever forced the pass was looking at another binding.
 		j.Force = false

@@ -96,6 +96,8 @@ type Proposal struct {
 	Name string
 	// Binding stands in for the stored one, if it is not nil.
 	Binding *binding.Binding
+	// Deleted previews the stored binding's delete.
+	Deleted bool
 }
 
 // Run runs one pass for each request, side by side, and returns their results in order. The
@@ -112,7 +114,7 @@ func (r *Runner) Run(ctx context.Context, requests ...Request) []Result {
 func (r *Runner) Preview(ctx context.Context, force bool, proposals ...Proposal) []Result {
 	jobs := make([]job, len(proposals))
 	for i, proposal := range proposals {
-		jobs[i] = job{Request: Request{Binding: proposal.Name, Force: force}, preview: true, proposed: proposal.Binding}
+		jobs[i] = job{Request: Request{Binding: proposal.Name, Force: force}, preview: true, proposed: proposal.Binding, proposedDelete: proposal.Deleted}
 		if proposal.Binding != nil {
 			jobs[i].Binding = proposal.Binding.Name
 		}
@@ -122,8 +124,9 @@ func (r *Runner) Preview(ctx context.Context, force bool, proposals ...Proposal)
 
 type job struct {
 	Request
-	preview  bool
-	proposed *binding.Binding
+	preview        bool
+	proposed       *binding.Binding
+	proposedDelete bool
 	// forcedSpec is the binding as it stood when Force was given, for a pass that starts over.
 	forcedSpec *string
 }
