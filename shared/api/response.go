@@ -17,7 +17,7 @@ type Response struct {
 	Queued []string `json:"queued,omitempty"`
 	// Specs are the bindings that get found, in the form that apply takes.
 	Specs []json.RawMessage `json:"specs,omitempty"`
-	// Problems are the bindings that get could not return as they are stored.
+	// Problems are the bindings for which a get, a plan or a prune could not be carried out in full.
 	Problems []Problem `json:"problems,omitempty"`
 	// History is one binding's recent passes, oldest first.
 	History []HistoryEntry `json:"history,omitempty"`
@@ -89,7 +89,7 @@ const (
 	Pruned    Effect = "pruned"
 )
 
-// Problem is what is wrong with one stored binding.
+// Problem is what kept a request from being carried out for one binding.
 type Problem struct {
 	Name    string `json:"name"`
 	Message string `json:"message"`

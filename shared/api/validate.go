@@ -151,3 +151,15 @@ func unknown(what, given string, known []string) error {
 	}
 	return BadInput("unknown %s %.80q; the choices are %s", what, given, strings.Join(known, ", "))
 }
+
+// CheckPruneOwners checks the owners of all the bindings that go with a prune. They must be one, so
+// that a stray file cannot make another team's bindings look surplus.
+func CheckPruneOwners(owners []string) error {
+	switch owners = slices.Compact(slices.Sorted(slices.Values(owners))); {
+	case slices.Contains(owners, ""):
+		return BadInput(`prune needs an "owner" in every binding, to know which stored bindings it may delete`)
+	case len(owners) > 1:
+		return BadInput("prune takes the bindings of one owner at a time, and these have %s", strings.Join(owners, ", "))
+	}
+	return nil
+}

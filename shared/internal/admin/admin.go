@@ -1,0 +1,146 @@
+// Package admin answers the requests of package api: from the CLI, from a plain invocation, from
+// Terraform and from CloudFormation. It decides nothing about targets. It stores what was asked
+// for, and leaves the rest to a pass.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/internal/queue"
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/access"
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/pass"
+	"github.com/targetsync/targetsync/shared/internal/store"
+)
+
+// Runner is what the service needs of a *pass.Runner.
+type Runner interface {
+	Run(ctx context.Context, requests ...pass.Request) []pass.Result
+	Preview(ctx context.Context, force bool, proposals ...pass.Proposal) []pass.Result
+	Probe(ctx context.Context, b binding.Binding) []pass.Finding
+}
+
+// Service is safe for concurrent use, and must not be copied once used.
+type Service struct {
+	Store  *store.Store
+	Runner Runner
+	Parser binding.Parser
+	Pool   *access.Pool
+	// Events takes follow-ups, and Sweeps the passes that a request has no room for. Both are nil
+	// in local mode, where every pass runs in turn.
+	Events, Sweeps queue.Queue
+	Now            func() time.Time
+	Log            *slog.Logger
+	// Sleep paces passes that run in turn. The default uses real timers.
+	Sleep func(context.Context, time.Duration) error
+	// HTTP carries the answers to CloudFormation. The default is http.DefaultClient.
+	HTTP *http.Client
+
+	// rollbacks holds, by physical ID, the spec that a failed update is about to be rolled back to.
+	rollbacks sync.Map
+}
+
+// Do answers one request. Bad input is an *api.InputError, unwrapped.
+func (s *Service) Do(ctx context.Context, req api.Request) (api.Response, error) {
+	if err := req.Validate(); err != nil {
+		return api.Response{}, err
+	}
+	if req.Writes() {
+		s.Log.InfoContext(ctx, "request", "action", req.Action, "bindings", req.Bindings, "specs", len(req.Specs),
+			"all", req.All, "force", req.Force, "prune", req.Prune, "takeOver", req.TakeOver, "keepTargets", req.KeepTargets)
+	}
+	return finish(s.handler(req.Action)(ctx, req))
+}
+
+func (s *Service) handler(action api.Action) func(context.Context, api.Request) (api.Response, error) {
+	return map[api.Action]func(context.Context, api.Request) (api.Response, error){
+		"":                s.resync,
+		api.ActionApply:   s.apply,
+		api.ActionDelete:  s.delete,
+		api.ActionDoctor:  s.doctor,
+		api.ActionGet:     s.get,
+		api.ActionHistory: s.history,
+		api.ActionPause:   s.setPaused,
+		api.ActionPlan:    s.plan,
+		api.ActionResume:  s.setPaused,
+		api.ActionStatus:  s.status,
+		api.ActionSync:    s.sync,
+	}[action]
+}
+
+func finish(resp api.Response, err error) (api.Response, error) {
+	// Lambda names an error by its outermost type.
+	if bad, ok := errors.AsType[*api.InputError](err); ok {
+		return api.Response{}, bad
+	}
+	if err != nil {
+		return api.Response{}, awserr.Explain(err)
+	}
+	resp.Sort()
+	return resp, nil
+}
+
+// Invoke is the admin function's handler. It takes a request, a request from Terraform's
+// aws_lambda_invocation, or a CloudFormation custom resource event.
+func (s *Service) Invoke(ctx context.Context, payload json.RawMessage) (json.RawMessage, error) {
+	var keys map[string]json.RawMessage
+	_ = json.Unmarshal(payload, &keys) // ParseRequest says what is wrong with anything else.
+	var resp api.Response
+	var err error
+	switch {
+	case keys["ResponseURL"] != nil:
+		return json.RawMessage("{}"), s.customResource(ctx, payload)
+	case keys[terraformKey] != nil:
+		resp, err = finish(s.terraform(ctx, keys))
+	default:
+		var req api.Request
+		if req, err = api.ParseRequest(payload); err == nil {
+			resp, err = s.Do(ctx, req)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return encode(resp)
+}
+
+// maxPayload is a little under Lambda's 6 MB limit on a response.
+const maxPayload = 5 << 20
+
+// encode cuts the lists of targets if it must: the work has been done, and cannot be paged.
+func encode(resp api.Response) (json.RawMessage, error) {
+	for most := 4096; most >= 0; most = most/4 - 1 {
+		payload, err := json.Marshal(resp)
+		if err != nil || len(payload) <= maxPayload {
+			return payload, err
+		}
+		for _, b := range resp.Bindings {
+			for i := range b.Destinations {
+				shorten(&b.Destinations[i], most)
+			}
+		}
+	}
+	return nil, fmt.Errorf("the request was carried out, but its response, about %d bindings, is over Lambda's limit; name fewer at a time", len(resp.Bindings))
+}
+
+func shorten(d *api.DestinationStatus, most int) {
+	// These two repeat what is in Changes, so they are not counted.
+	cut(&d.Register, most)
+	cut(&d.Deregister, most)
+	d.Omitted += cut(&d.Changes, most) + cut(&d.Foreign, most) + cut(&d.Held, most) + cut(&d.Skipped, most) + cut(&d.Owned, most)
+}
+
+func cut[T any](list *[]T, most int) int {
+	over := max(len(*list)-most, 0)
+	*list = (*list)[:len(*list)-over]
+	return over
+}

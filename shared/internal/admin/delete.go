@@ -1,0 +1,110 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/binding"
+	"github.com/targetsync/targetsync/shared/internal/store"
+)
+
+const parallelWrites = 16
+
+// forEach goes on past a failure, so that one bad item holds up no other.
+func forEach[T any](items []T, do func(T) error) error {
+	var mu sync.Mutex
+	var failures []error
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, item := range items {
+		group.Go(func() error {
+			if err := do(item); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failures = append(failures, err)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	if total := len(failures); total > 0 && len(items) > 1 {
+		cut(&failures, maxListed)
+		return fmt.Errorf("it failed for %d of %d bindings, and was done for the rest:\n%w", total, len(items), errors.Join(failures...))
+	}
+	return errors.Join(failures...)
+}
+
+func (s *Service) delete(ctx context.Context, req api.Request) (api.Response, error) {
+	var records []store.Record
+	for record, err := range s.selected(ctx, req) {
+		if err == nil {
+			err = record.Newer()
+		}
+		if err != nil {
+			return api.Response{}, err
+		}
+		records = append(records, record)
+	}
+	return s.remove(ctx, req, records)
+}
+
+func (s *Service) remove(ctx context.Context, req api.Request, records []store.Record) (api.Response, error) {
+	err := forEach(records, func(r store.Record) error {
+		if err := s.unstore(ctx, r, req.KeepTargets); err != nil {
+			return fmt.Errorf("deleting %s: %w", r.Name, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return api.Response{}, err
+	}
+	jobs := make([]job, len(records))
+	for i, r := range records {
+		jobs[i] = change(r.Name, len(r.State.Destinations))
+	}
+	return s.settle(ctx, req, jobs)
+}
+
+// unstore records whether the targets stay before it deletes the item, which a pass may see at once.
+func (s *Service) unstore(ctx context.Context, r store.Record, keep bool) error {
+	// No pass may have read the item's onDelete yet.
+	if b, err := s.current(r); err == nil && b.Policy.OnDelete == binding.OnDeleteKeep && r.Spec != r.State.Spec {
+		keep = true
+	}
+	// A delete that is under way and keeps its targets goes on keeping them.
+	if keep != r.State.KeepTargets && (keep || r.Stored) {
+		if err := s.Store.UpdateState(ctx, r.Name, func(state *store.State) { state.KeepTargets = keep }); err != nil {
+			return err
+		}
+	}
+	return s.Store.DeleteBinding(ctx, r.Name)
+}
+
+// setPaused sets every flag before it runs any pass: the flag is what stops a binding.
+func (s *Service) setPaused(ctx context.Context, req api.Request) (api.Response, error) {
+	jobs, err := s.jobs(ctx, req)
+	if err != nil {
+		return api.Response{}, err
+	}
+	paused := req.Action == api.ActionPause
+	err = forEach(jobs, func(j job) error {
+		if err := s.Store.UpdateState(ctx, j.name, func(state *store.State) { state.Paused = paused }); err != nil {
+			return fmt.Errorf("%s %s: %w", req.Action, j.name, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return api.Response{}, err
+	}
+	if paused {
+		for i := range jobs {
+			jobs[i].calls = 0 // A paused binding's pass only records the pause.
+		}
+	}
+	return s.settle(ctx, req, jobs)
+}

@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/internal/pass"
+	"github.com/targetsync/targetsync/shared/internal/store"
+)
+
+const (
+	checkTime = 10 * time.Second
+	// probeTime covers a binding's destinations and then its sources, each of which has a timeout
+	// of its own. It matters only if a read ignores that.
+	probeTime = 35 * time.Second
+)
+
+// doctor changes nothing, and reports a fault as a finding: it is run when things are broken.
+func (s *Service) doctor(ctx context.Context, req api.Request) (api.Response, error) {
+	ctx, cancel := early(ctx, replyTime)
+	defer cancel()
+	var checks []api.Check
+	if req.After == "" {
+		checks = together(s.probes(), func(p probe) []api.Check { return []api.Check{runProbe(ctx, p)} })
+		if slices.ContainsFunc(checks, func(c api.Check) bool { return c.Name == tableCheck && c.Verdict == api.CheckFailed }) {
+			return api.Response{Checks: append(checks, api.Check{Name: "bindings", Verdict: api.CheckSkipped, Message: "the table cannot be read"})}, nil
+		}
+	}
+	resp, err := s.pageOfJobs(ctx, req, func(batch []job, records map[string]store.Record) api.Response {
+		return api.Response{Checks: together(batch, func(j job) []api.Check { return s.examine(ctx, records[j.name]) })}
+	})
+	resp.Checks = append(checks, resp.Checks...)
+	if err != nil && ctx.Err() != nil {
+		resp.Checks, err = append(resp.Checks, api.Check{Name: "bindings", Verdict: api.CheckFailed, Message: "time ran out before all were checked; name fewer"}), nil
+	}
+	return resp, err
+}
+
+// together runs checks side by side, and keeps their order.
+func together[T any](items []T, check func(T) []api.Check) []api.Check {
+	found := make([][]api.Check, len(items))
+	var wg sync.WaitGroup
+	for i, item := range items {
+		wg.Go(func() { found[i] = check(item) })
+	}
+	wg.Wait()
+	return slices.Concat(found...)
+}
+
+func runProbe(ctx context.Context, p probe) api.Check {
+	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	defer cancel()
+	check, err := guarded(ctx, func() (api.Check, error) {
+		verdict, message, err := p.run(ctx)
+		return api.Check{Name: p.name, Verdict: verdict, Message: message}, err
+	})
+	if err != nil {
+		return api.Check{Name: p.name, Verdict: p.onError, Message: awserr.Explain(err).Error()}
+	}
+	return check
+}
+
+// examine reads a binding's sources and destinations as a pass would, and so tries the same
+// network paths, roles and cluster access.
+func (s *Service) examine(ctx context.Context, r store.Record) []api.Check {
+	if !r.Stored {
+		return []api.Check{{Binding: r.Name, Name: "spec", Verdict: api.CheckSkipped, Message: "it is being deleted; status says what that waits for"}}
+	}
+	b, err := s.current(r)
+	if err != nil {
+		return []api.Check{{Binding: r.Name, Name: "spec", Verdict: api.CheckFailed, Message: err.Error()}}
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTime)
+	defer cancel()
+	findings, err := guarded(ctx, func() ([]pass.Finding, error) { return s.Runner.Probe(ctx, b), nil })
+	if err != nil {
+		return []api.Check{{Binding: r.Name, Name: "reads", Verdict: api.CheckFailed, Message: err.Error()}}
+	}
+	checks := make([]api.Check, len(findings))
+	for i, f := range findings {
+		c := api.Check{Binding: r.Name, Name: "source " + f.Source, Verdict: api.CheckPassed, Message: fmt.Sprintf("it can be read; endpoints: %d", f.Count)}
+		if f.Source == "" {
+			c.Name, c.Message = "destination "+f.Destination, fmt.Sprintf("it can be read; targets: %d", f.Count)
+		}
+		if f.Err != nil {
+			c.Verdict, c.Message = api.CheckFailed, f.Err.Error()
+		}
+		checks[i] = c
+	}
+	return checks
+}
