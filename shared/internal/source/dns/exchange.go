@@ -151,7 +151,9 @@ func check(request, reply *dns.Msg) error {
 		return errors.New("answered another question; check that it is a DNS server")
 	case reply.Truncated:
 		return errors.New("cut its answer short even over TCP; split the records among several names")
-	case slices.ContainsFunc(reply.Answer, func(record dns.RR) bool { return answers(record, asked.Name, asked.Qtype) || answers(record, asked.Name, dns.TypeCNAME) }):
+	case slices.ContainsFunc(reply.Answer, func(record dns.RR) bool {
+		return answers(record, asked.Name, asked.Qtype) || answers(record, asked.Name, dns.TypeCNAME)
+	}):
 		return nil
 	case len(reply.Answer) > 0:
 		return errors.New("answered with records that were not asked for; check that server")
