@@ -70,7 +70,7 @@ func (r *records) list(ctx context.Context, name string) (node, error) {
 	}
 	var found node
 	pages := route53.NewListResourceRecordSetsPaginator(r.client, &route53.ListResourceRecordSetsInput{
-		HostedZoneId: &r.zone.id, StartRecordName: new(strings.ReplaceAll(name, "*", `\052`) + "."), MaxItems: new(int32(pageSize)),
+		HostedZoneId: &r.zone.id, StartRecordName: new(name + "."), MaxItems: new(int32(pageSize)),
 	})
 	// The name is only where the list starts: it runs on to the end of the zone.
 	for more := true; more; {

@@ -31,9 +31,9 @@ type client interface {
 	ListHostedZonesByName(context.Context, *route53.ListHostedZonesByNameInput, ...func(*route53.Options)) (*route53.ListHostedZonesByNameOutput, error)
 }
 
-// zoneID matches an ID, alone or as the API or an ARN writes it. A canonical name never matches,
-// as it is in lower case.
-var zoneID = regexp.MustCompile(`^(?:(?:arn:[a-z-]+:route53:::|/)?hostedzone/)?(Z[A-Z0-9]+)$`)
+// zoneID matches an ID, alone or as the API or an ARN writes it. The API does not promise the Z.
+// A canonical name never matches, as it is in lower case.
+var zoneID = regexp.MustCompile(`^(?:(?:arn:[a-z-]+:route53:::|/)?hostedzone/)?(Z[A-Z0-9]+|[A-Z0-9]{12,32})$`)
 
 // Settings are a route53 source's settings.
 type Settings struct {
