@@ -1,0 +1,141 @@
+package infra
+
+import (
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awscloudwatch"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awscloudwatchactions"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awssns"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awssqs"
+	"github.com/aws/aws-cdk-go/awscdk/v2/interfaces/interfacesawscloudwatch"
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/targetsync/targetsync/internal/wiring"
+)
+
+// alarm fires when its metric reaches the threshold in so many of the last minutes.
+type alarm struct {
+	name, summary  string
+	metric         awscloudwatch.IMetric
+	threshold      int
+	minutes, outOf int
+	// onSilence turns it around: it fires below the threshold, and when there is no data.
+	onSilence bool
+}
+
+func (s *Syncer) alarms() []alarm {
+	alarms := []alarm{
+		{
+			name: "degraded", summary: "A binding needs a person.",
+			metric: s.metric(wiring.MetricDegraded, "Maximum"), threshold: 1, minutes: 3, outOf: 5,
+		},
+		{
+			name: "stale", summary: "A binding is no longer being checked.",
+			metric: s.metric(wiring.MetricStale, "Maximum"), threshold: 1, minutes: 3, outOf: 5,
+		},
+		{
+			name: "silent", summary: "The sweep has stopped.",
+			metric: s.metric(wiring.MetricBindings, "SampleCount"), threshold: 1, minutes: 10, outOf: 10, onSilence: true,
+		},
+		{
+			name: "events-queue-age", summary: "Events wait for minutes before their pass.",
+			metric: waitingAge(s.events, "events"), threshold: 120, minutes: 5, outOf: 5,
+		},
+		{
+			name: "sweep-queue-age", summary: "The sweep is falling behind.",
+			metric: waitingAge(s.sweeps, "sweep"), threshold: 600, minutes: 10, outOf: 10,
+		},
+		{
+			name: "dead-letters", summary: "Some work kept failing and was set aside.",
+			metric: s.deadLetters.MetricApproximateNumberOfMessagesVisible(eachMinute("dead letters")), threshold: 1, minutes: 1, outOf: 5,
+		},
+	}
+	for _, f := range s.props.functions() {
+		alarms = append(alarms, alarm{
+			name: f.name + "-errors", summary: "The " + f.name + " function keeps failing.",
+			metric: s.functions[f.name].MetricErrors(eachMinute(f.name)), threshold: 1, minutes: 3, outOf: 10,
+		})
+	}
+	return alarms
+}
+
+func (s *Syncer) addAlarms() []interfacesawscloudwatch.IAlarmRef {
+	var added []interfacesawscloudwatch.IAlarmRef
+	notify := awscloudwatchactions.NewSnsAction(s.AlarmTopic)
+	for _, a := range s.alarms() {
+		props := &awscloudwatch.AlarmProps{
+			AlarmName:          s.named(a.name),
+			AlarmDescription:   jsii.String(a.summary + " See docs/runbook.md#" + a.name + " in targetsync's source."),
+			Metric:             a.metric,
+			Threshold:          jsii.Number(a.threshold),
+			DatapointsToAlarm:  jsii.Number(a.minutes),
+			EvaluationPeriods:  jsii.Number(a.outOf),
+			ComparisonOperator: awscloudwatch.ComparisonOperator_GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
+			TreatMissingData:   awscloudwatch.TreatMissingData_NOT_BREACHING,
+		}
+		if a.onSilence {
+			props.ComparisonOperator = awscloudwatch.ComparisonOperator_LESS_THAN_THRESHOLD
+			props.TreatMissingData = awscloudwatch.TreatMissingData_BREACHING
+		}
+		made := awscloudwatch.NewAlarm(s.Construct, jsii.String("Alarm-"+a.name), props)
+		made.AddAlarmAction(notify)
+		made.AddOkAction(notify)
+		added = append(added, made)
+	}
+	return added
+}
+
+// addAlarmTopic leaves a new topic unencrypted: CloudWatch cannot publish through SNS's own key,
+// and an alarm's message holds nothing secret.
+func (s *Syncer) addAlarmTopic() {
+	id := jsii.String("AlarmTopic")
+	if s.props.AlarmTopicArn != "" {
+		s.AlarmTopic = awssns.Topic_FromTopicArn(s.Construct, id, &s.props.AlarmTopicArn)
+		return
+	}
+	topic := awssns.NewTopic(s.Construct, id, &awssns.TopicProps{TopicName: s.named("alarms"), EnforceSSL: jsii.Bool(true)})
+	// Any policy replaces the default one, which is what would have let CloudWatch publish.
+	topic.AddToResourcePolicy(awsiam.NewPolicyStatement(&awsiam.PolicyStatementProps{
+		Sid:        jsii.String("Alarms"),
+		Principals: &[]awsiam.IPrincipal{awsiam.NewServicePrincipal(jsii.String("cloudwatch.amazonaws.com"), nil)},
+		Actions:    jsii.Strings("sns:Publish"),
+		Resources:  &[]*string{topic.TopicArn()},
+		Conditions: &map[string]any{"StringEquals": map[string]any{"aws:SourceAccount": awscdk.Aws_ACCOUNT_ID()}},
+	}))
+	if s.props.AlarmEmail != "" {
+		awssns.NewSubscription(topic, jsii.String("Email"), &awssns.SubscriptionProps{
+			Topic: topic, Protocol: awssns.SubscriptionProtocol_EMAIL, Endpoint: &s.props.AlarmEmail,
+		})
+	}
+	s.AlarmTopic = topic
+}
+
+// metric is one of those that the functions write to their logs.
+func (s *Syncer) metric(name, statistic string) awscloudwatch.IMetric {
+	return awscloudwatch.NewMetric(&awscloudwatch.MetricProps{
+		Namespace:     jsii.String(wiring.MetricNamespace),
+		MetricName:    &name,
+		DimensionsMap: &map[string]*string{wiring.MetricDimension: &s.props.Name},
+		Statistic:     &statistic,
+		Period:        seconds(60),
+	})
+}
+
+// waitingAge is the age of a queue's oldest message while any is ready to be received. Messages
+// are delayed on purpose, so age alone says little.
+func waitingAge(queue awssqs.IQueue, name string) awscloudwatch.IMetric {
+	age, ready := name+"Age", name+"Ready"
+	return awscloudwatch.NewMathExpression(&awscloudwatch.MathExpressionProps{
+		Label:      &name,
+		Expression: jsii.String("IF(" + ready + " > 0, " + age + ", 0)"),
+		Period:     seconds(60),
+		UsingMetrics: &map[string]awscloudwatch.IMetric{
+			age:   queue.MetricApproximateAgeOfOldestMessage(&awscloudwatch.MetricOptions{Period: seconds(60)}),
+			ready: queue.MetricApproximateNumberOfMessagesVisible(&awscloudwatch.MetricOptions{Period: seconds(60)}),
+		},
+	})
+}
+
+func eachMinute(label string) *awscloudwatch.MetricOptions {
+	return &awscloudwatch.MetricOptions{Label: &label, Period: seconds(60)}
+}

@@ -1,0 +1,42 @@
+package infra
+
+import (
+	"github.com/aws/aws-cdk-go/awscdk/v2/awscloudwatch"
+	"github.com/aws/aws-cdk-go/awscdk/v2/interfaces/interfacesawscloudwatch"
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/targetsync/targetsync/internal/wiring"
+)
+
+func (s *Syncer) addDashboard(alarms []interfacesawscloudwatch.IAlarmRef) {
+	graph := func(title string, metrics ...awscloudwatch.IMetric) awscloudwatch.IWidget {
+		return awscloudwatch.NewGraphWidget(&awscloudwatch.GraphWidgetProps{Title: &title, Left: &metrics, Width: jsii.Number(8)})
+	}
+	var failures, durations []awscloudwatch.IMetric
+	for _, f := range s.props.functions() {
+		fn := s.functions[f.name]
+		failures = append(failures, fn.MetricErrors(eachMinute(f.name+" errors")), fn.MetricThrottles(eachMinute(f.name+" throttles")))
+		if f != watch { // which always runs for its whole turn
+			durations = append(durations, fn.MetricDuration(eachMinute(f.name)))
+		}
+	}
+	awscloudwatch.NewDashboard(s.Construct, jsii.String("Dashboard"), &awscloudwatch.DashboardProps{
+		// Dashboards are global, so the name holds the Region.
+		DashboardName: s.named(*s.stack.Region()),
+		Widgets: &[]*[]awscloudwatch.IWidget{
+			{awscloudwatch.NewAlarmStatusWidget(&awscloudwatch.AlarmStatusWidgetProps{
+				Title: jsii.String("Alarms"), Alarms: &alarms, Width: jsii.Number(24),
+			})},
+			{
+				graph("Bindings", s.metric(wiring.MetricBindings, "Maximum"), s.metric(wiring.MetricDegraded, "Maximum"), s.metric(wiring.MetricStale, "Maximum")),
+				graph("Targets", s.metric(wiring.MetricRegistered, "Sum"), s.metric(wiring.MetricDeregistered, "Sum"), s.metric(wiring.MetricRepairs, "Sum")),
+				graph("Passes", s.metric(wiring.MetricPasses, "Sum")),
+			},
+			{
+				graph("Seconds waiting in a queue", waitingAge(s.events, "events"), waitingAge(s.sweeps, "sweep")),
+				graph("Errors and throttles", failures...),
+				graph("Mean duration", durations...),
+			},
+		},
+	})
+}

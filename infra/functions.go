@@ -1,0 +1,141 @@
+package infra
+
+import (
+	"path/filepath"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslogs"
+	"github.com/aws/constructs-go/constructs/v10"
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/targetsync/targetsync/internal/wiring"
+)
+
+const reconcileSeconds = 60
+
+// function is what sets one of the four functions apart.
+type function struct {
+	id, name, description string
+	timeoutSeconds        int
+	// readsSources puts it in the VPC and gives it access to clusters and other accounts.
+	readsSources bool
+}
+
+var (
+	watch     = function{"Watch", "watch", "Follows DNS and Kubernetes, and queues the bindings that change", 90, true}
+	reconcile = function{"Reconcile", "reconcile", "Registers and deregisters the targets of queued bindings", reconcileSeconds, true}
+	admin     = function{"Admin", "admin", "Serves the CLI, manual invocations and CloudFormation", 120, true}
+	dispatch  = function{"Dispatch", "dispatch", "Turns events and the schedule into queued bindings", 50, false}
+)
+
+// functions lists each function after those that it refers to.
+func (p SyncerProps) functions() []function {
+	if p.DisableWatch {
+		return []function{reconcile, admin, dispatch}
+	}
+	return []function{watch, reconcile, admin, dispatch}
+}
+
+// roleName can be known in another account before the role exists. It holds the Region because
+// IAM's names are global.
+func (f function) roleName(syncer, region string) string { return syncer + "-" + f.name + "-" + region }
+
+func (s *Syncer) addFunctions() error {
+	for _, f := range s.props.functions() {
+		if err := s.addFunction(f); err != nil {
+			return err
+		}
+	}
+	s.Admin = s.functions[admin.name]
+	return nil
+}
+
+func (s *Syncer) addFunction(f function) error {
+	scope := constructs.NewConstruct(s.Construct, &f.id)
+	logs := awslogs.NewLogGroup(scope, jsii.String("Logs"), &awslogs.LogGroupProps{
+		LogGroupName: jsii.String("/aws/lambda/" + *s.named(f.name)),
+		// A retained group would block the next deploy under this name. No role may create a group,
+		// so a last invocation cannot bring this one back either.
+		RemovalPolicy: awscdk.RemovalPolicy_DESTROY,
+	})
+	resource(logs).AddPropertyOverride(jsii.String("RetentionInDays"), s.props.LogRetentionDays)
+
+	role, err := newRole(scope, awsiam.RoleProps{
+		RoleName:    jsii.String(f.roleName(s.props.Name, *s.stack.Region())),
+		Description: jsii.String("targetsync " + f.name + " function"),
+		AssumedBy:   awsiam.NewServicePrincipal(jsii.String("lambda.amazonaws.com"), nil),
+	}, s.policy(f, *logs.LogGroupArn()))
+	if err != nil {
+		return err
+	}
+
+	if f.readsSources {
+		s.clusterAccess = append(s.clusterAccess, grantClusters(scope, s.props.EksClusters, role)...)
+	}
+
+	dir := filepath.Join(*awscdk.Stage_Of(scope).Outdir(), "targetsync-build", s.props.Architecture, f.name)
+	if err := buildFunction(f.name, s.props.Architecture, dir); err != nil {
+		return err
+	}
+
+	// No concurrency is reserved: a new account's limit leaves none to reserve, and the deploy fails.
+	props := &awslambda.FunctionProps{
+		FunctionName: s.named(f.name),
+		Description:  &f.description,
+		Runtime:      awslambda.Runtime_PROVIDED_AL2023(),
+		Architecture: awslambda.Architecture_ARM_64(),
+		Handler:      jsii.String("bootstrap"),
+		Code:         awslambda.Code_FromAsset(&dir, nil),
+		MemorySize:   jsii.Number(s.props.MemoryMB),
+		Timeout:      seconds(f.timeoutSeconds),
+		Role:         role,
+		LogGroup:     logs,
+		Environment:  s.environment(f),
+	}
+	if s.props.Architecture == amd64 {
+		props.Architecture = awslambda.Architecture_X86_64()
+	}
+	if f == reconcile {
+		// It queues its own follow-ups, which Lambda would cut off as a loop.
+		props.RecursiveLoop = awslambda.RecursiveLoop_ALLOW
+	}
+	fn := awslambda.NewFunction(scope, jsii.String("Function"), props)
+	if s.inVPC(f) {
+		resource(fn).AddPropertyOverride(jsii.String("VpcConfig"), map[string]any{
+			"SubnetIds":        s.props.SubnetIDs,
+			"SecurityGroupIds": s.SecurityGroupIDs,
+		})
+		resource(fn).Node().AddDependency(s.network...)
+	}
+	s.functions[f.name] = fn
+	return nil
+}
+
+func (s *Syncer) inVPC(f function) bool { return f.readsSources && len(s.props.SubnetIDs) > 0 }
+
+func (s *Syncer) environment(f function) *map[string]*string {
+	env := map[string]*string{
+		wiring.EnvName:       &s.props.Name,
+		wiring.EnvTable:      s.Table.TableName(),
+		wiring.EnvEventQueue: s.events.QueueUrl(),
+	}
+	if f != watch {
+		env[wiring.EnvSweepQueue] = s.sweeps.QueueUrl()
+	}
+	if watcher, on := s.functions[watch.name]; on && (f == dispatch || f == admin) {
+		env[wiring.EnvWatchFunction] = watcher.FunctionName()
+	}
+	if f == dispatch {
+		env[wiring.EnvOwnRoles] = jsii.String(*s.functions[reconcile.name].Role().RoleArn() + "," + *s.functions[admin.name].Role().RoleArn())
+	}
+	return &env
+}
+
+// resource is the CloudFormation resource behind a construct.
+func resource(c constructs.IConstruct) awscdk.CfnResource {
+	var r awscdk.CfnResource
+	jsii.UnsafeCast(c.Node().DefaultChild(), &r)
+	return r
+}

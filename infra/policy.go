@@ -1,0 +1,145 @@
+package infra
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+
+	"github.com/targetsync/targetsync/internal/wiring"
+	"github.com/targetsync/targetsync/shared/bindings"
+)
+
+const (
+	readSecret = "secretsmanager:GetSecretValue"
+	assumeRole = "sts:AssumeRole"
+
+	noResourceLevel = "These read-only actions take no resource, or one that only a binding names, after the deploy."
+	usersWildcard   = "The wildcard is in an ARN that the stack's owner listed."
+)
+
+// policy is all that a function may do.
+func (s *Syncer) policy(f function, logGroupArn string) []statement {
+	events, sweeps, deadLetters := *s.events.QueueArn(), *s.sweeps.QueueArn(), *s.deadLetters.QueueArn()
+	send := func(queues ...string) statement { return allow("Send", []string{"sqs:SendMessage"}, queues...) }
+	policy := []statement{allow("Log", []string{"logs:CreateLogStream", "logs:PutLogEvents"}, logGroupArn)}
+
+	switch f {
+	case dispatch:
+		policy = append(policy,
+			s.onTable("ReadIndex", []string{"dynamodb:Query"}),
+			allow("ReadStream", []string{"dynamodb:DescribeStream", "dynamodb:GetRecords", "dynamodb:GetShardIterator"}, *s.Table.TableStreamArn()),
+			allow("Describe", []string{"dynamodb:ListStreams", "ec2:DescribeTags"}, "*").because(noResourceLevel),
+			send(events, sweeps, deadLetters))
+		if watcher, on := s.functions[watch.name]; on {
+			policy = append(policy, allow("StartWatch", []string{"lambda:InvokeFunction"}, *watcher.FunctionArn()))
+		}
+	case watch:
+		policy = append(policy,
+			s.onTable("ReadState", []string{"dynamodb:Query"}, "STATE"),
+			s.onTable("Lease", []string{"dynamodb:PutItem", "dynamodb:DeleteItem"}, "LEASE#watch"),
+			send(events))
+		policy = append(policy, s.props.readSources(watchedSourceActions())...)
+	case reconcile:
+		policy = append(s.passPolicy(policy), send(events), allow("Consume",
+			[]string{"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"}, events, sweeps))
+	case admin:
+		policy = append(s.passPolicy(policy, wiring.BindingPartition), send(events, sweeps),
+			allow("CheckQueues", []string{"sqs:GetQueueAttributes"}, events, sweeps),
+			allow("CheckTrails", []string{"cloudtrail:DescribeTrails", "cloudtrail:GetTrailStatus"}, "*").
+				because("doctor looks for any trail that covers the account, an organization's included."))
+	}
+
+	if f.readsSources {
+		policy = append(policy, allow("AssumeRoles", []string{assumeRole}, s.props.AssumeRoleArns...).because(usersWildcard))
+	}
+	if s.inVPC(f) {
+		policy = append(policy, s.joinVPC(f)...)
+	}
+	return policy
+}
+
+// passPolicy adds what running a pass takes.
+func (s *Syncer) passPolicy(policy []statement, alsoWrites ...string) []statement {
+	partitions := append([]string{"STATE", "LEDGER#*", "LEASE#*", "ROUTE#*", "HISTORY#*"}, alsoWrites...)
+	return slices.Concat(policy,
+		[]statement{
+			s.onTable("ReadTable", []string{"dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"}),
+			s.onTable("WriteTable", []string{"dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:BatchWriteItem"}, partitions...),
+			describeDestinations(),
+		},
+		s.props.writeTargets(),
+		s.props.readSources(allSourceActions()))
+}
+
+// onTable allows actions on these partitions of the table or, given none, on all of it.
+func (s *Syncer) onTable(sid string, actions []string, partitions ...string) statement {
+	allowed := allow(sid, actions, *s.Table.TableArn())
+	if len(partitions) == 0 {
+		return allowed
+	}
+	return allowed.when("ForAllValues:StringLike", "dynamodb:LeadingKeys", partitions...)
+}
+
+// joinVPC lets the Lambda service manage the function's network interfaces, and denies that to the
+// function's own code, whose calls carry lambda:SourceFunctionArn.
+func (s *Syncer) joinVPC(f function) []statement {
+	const reason = "Lambda requires these on every resource before it will attach a function to a VPC."
+	changes := []string{"ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface", "ec2:AssignPrivateIpAddresses", "ec2:UnassignPrivateIpAddresses"}
+	return []statement{
+		allow("JoinVPC", slices.Concat(changes, []string{"ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets"}), "*").because(reason),
+		statement{Sid: "JoinVPCOnlyAsLambda", Effect: "Deny", Action: changes, Resource: []string{"*"}}.
+			when("ArnEquals", "lambda:SourceFunctionArn", arn("lambda", *awscdk.Aws_REGION(), "function:"+*s.named(f.name))),
+	}
+}
+
+func describeDestinations() statement {
+	return allow("DescribeDestinations", []string{
+		"elasticloadbalancing:DescribeTargetGroups", "elasticloadbalancing:DescribeTargetHealth",
+		"elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeInstanceHealth",
+		"ec2:DescribeSubnets",
+	}, "*").because(noResourceLevel)
+}
+
+func (g Grants) writeTargets() []statement {
+	actions := []string{
+		"elasticloadbalancing:RegisterTargets", "elasticloadbalancing:DeregisterTargets",
+		"elasticloadbalancing:RegisterInstancesWithLoadBalancer", "elasticloadbalancing:DeregisterInstancesFromLoadBalancer",
+	}
+	// A destination may name any Region.
+	anywhere := allow("WriteTargets", actions, arn("elasticloadbalancing", "*", "targetgroup/*"), arn("elasticloadbalancing", "*", "loadbalancer/*")).
+		because("Bindings name their destinations after the deploy; writableArns and writableTags narrow this.")
+	for _, key := range slices.Sorted(maps.Keys(g.WritableTags)) {
+		anywhere = anywhere.when("StringEquals", "aws:ResourceTag/"+key, g.WritableTags[key])
+	}
+	listed := allow("WriteListedTargets", actions, g.WritableArns...).because(usersWildcard)
+	if len(g.WritableArns) > 0 && len(g.WritableTags) == 0 {
+		return []statement{listed}
+	}
+	return []statement{anywhere, listed}
+}
+
+// readSources allows the sources' actions anywhere, except those that give out credentials.
+func (g Grants) readSources(actions []string) []statement {
+	harmless := slices.DeleteFunc(slices.Clone(actions), func(a string) bool { return a == readSecret || a == assumeRole })
+	return []statement{
+		allow("ReadSources", harmless, "*").because(noResourceLevel),
+		allow("ReadSecrets", []string{readSecret}, g.SecretArns...).because(usersWildcard),
+		allow("DecryptSecrets", []string{"kms:Decrypt"}, g.SecretKeyArns...).when("StringLike", "kms:ViaService", "secretsmanager.*"),
+	}
+}
+
+func allSourceActions() []string { return sourceActions(bindings.SourceKinds()) }
+
+func watchedSourceActions() []string {
+	return sourceActions(slices.DeleteFunc(bindings.SourceKinds(), func(k bindings.SourceKind) bool { return !k.Watched }))
+}
+
+func sourceActions(kinds []bindings.SourceKind) []string {
+	var actions []string
+	for _, kind := range kinds {
+		actions = append(actions, kind.Actions...)
+	}
+	slices.Sort(actions)
+	return slices.Compact(actions)
+}

@@ -1,0 +1,63 @@
+package infra
+
+import (
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsdynamodb"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awssqs"
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/targetsync/targetsync/internal/wiring"
+)
+
+const (
+	// visibilitySeconds is the multiple of the consumer's timeout that Lambda advises, which leaves
+	// room to retry a throttled batch.
+	visibilitySeconds = 6 * reconcileSeconds
+	maxReceives       = 5
+)
+
+func (s *Syncer) addTable() {
+	if stream := s.props.TableStreamArn; stream != "" {
+		s.Table = awsdynamodb.Table_FromTableAttributes(s.Construct, jsii.String("Table"), &awsdynamodb.TableAttributes{
+			TableName:      &streamShape.pattern.FindStringSubmatch(stream)[1],
+			TableStreamArn: &stream,
+		})
+		return
+	}
+	key := func(name string) *awsdynamodb.Attribute {
+		return &awsdynamodb.Attribute{Name: &name, Type: awsdynamodb.AttributeType_STRING}
+	}
+	s.Table = awsdynamodb.NewTable(s.Construct, jsii.String("Table"), &awsdynamodb.TableProps{
+		TableName:           &s.props.Name,
+		PartitionKey:        key(wiring.PartitionKey),
+		SortKey:             key(wiring.SortKey),
+		TimeToLiveAttribute: jsii.String(wiring.ExpiryAttribute),
+		BillingMode:         awsdynamodb.BillingMode_PAY_PER_REQUEST,
+		Stream:              awsdynamodb.StreamViewType_KEYS_ONLY,
+		PointInTimeRecoverySpecification: &awsdynamodb.PointInTimeRecoverySpecification{
+			PointInTimeRecoveryEnabled: jsii.Bool(true),
+		},
+		// A plain Retain would keep the table of a first deploy that failed, and its name would
+		// then block the second.
+		RemovalPolicy: awscdk.RemovalPolicy_RETAIN_ON_UPDATE_OR_DELETE,
+	})
+}
+
+func (s *Syncer) addQueues() {
+	queue := func(id, name string, props awssqs.QueueProps) awssqs.Queue {
+		props.QueueName = s.named(name)
+		props.Encryption = awssqs.QueueEncryption_SQS_MANAGED
+		props.EnforceSSL = jsii.Bool(true)
+		return awssqs.NewQueue(s.Construct, &id, &props)
+	}
+	s.deadLetters = queue("DeadLetters", "dead-letters", awssqs.QueueProps{RetentionPeriod: awscdk.Duration_Days(jsii.Number(14))})
+	work := awssqs.QueueProps{
+		VisibilityTimeout: seconds(visibilitySeconds),
+		RetentionPeriod:   awscdk.Duration_Hours(jsii.Number(6)),
+		DeadLetterQueue:   &awssqs.DeadLetterQueue{Queue: s.deadLetters, MaxReceiveCount: jsii.Number(maxReceives)},
+	}
+	s.events = queue("EventQueue", "events", work)
+	s.sweeps = queue("SweepQueue", "sweep", work)
+}
+
+func seconds(n int) awscdk.Duration { return awscdk.Duration_Seconds(jsii.Number(n)) }
