@@ -69,7 +69,7 @@ synth: $(CDK) ## Write the CloudFormation template and its assets into cdk.out/
 	npx cdk synth --no-notices --quiet $(CDKFLAGS)
 
 deploy: $(CDK) ## Deploy the stack with your own AWS credentials
-	npx cdk deploy --no-notices $(CDKFLAGS)
+	npx cdk deploy --all --no-notices $(CDKFLAGS)
 
 tools: $(CONDA) $(EMULATOR) ## Install what the integration tests run, into .tools/
 
