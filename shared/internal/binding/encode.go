@@ -15,6 +15,17 @@ import (
 // JSON gives the canonical text: compact, with defaults left out, and equal for two spellings of
 // one binding. Sources and destinations keep their order. Parser.ParseOne reads it back.
 func (b Binding) JSON() string {
+	spec := b.spec()
+	for i := range spec.Sources {
+		spec.Sources[i].settings = withoutDefaults(spec.Sources[i].settings)
+	}
+	return string(compact(spec))
+}
+
+// fits first measures the text with its sources' defaults in, as finding those is the costly part.
+func (b Binding) fits() bool { return len(compact(b.spec())) <= MaxSize || len(b.JSON()) <= MaxSize }
+
+func (b Binding) spec() Spec {
 	spec := Spec{Name: b.Name, Owner: b.Owner, Policy: b.Policy.spec()}
 	for _, s := range b.Sources {
 		spec.Sources = append(spec.Sources, SourceSpec{s.ID, AccessSpec(s.Access), s.Kind, s.Settings})
@@ -22,7 +33,7 @@ func (b Binding) JSON() string {
 	for _, d := range b.Destinations {
 		spec.Destinations = append(spec.Destinations, d.spec())
 	}
-	return string(compact(spec))
+	return spec
 }
 
 // YAML gives the bindings as documents that Parser.Parse reads back.
@@ -45,7 +56,7 @@ func YAML(bindings ...Binding) []byte {
 // MarshalJSON writes the kind first, then the keys that stand beside it.
 func (s SourceSpec) MarshalJSON() ([]byte, error) {
 	type beside SourceSpec
-	out := fmt.Appendf(nil, "{%s:%s", compact(s.kind.Key), compact(withoutDefaults(s.settings)))
+	out := fmt.Appendf(nil, "{%s:%s", compact(s.kind.Key), compact(s.settings))
 	rest := compact(beside(s))
 	if len(rest) > len("{}") {
 		out = append(out, ',')

@@ -54,6 +54,7 @@ func TestLimitsRefuseCheaply(t *testing.T) {
 		{"JSON brackets", strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "32 deep"},
 		{"dashes", strings.Repeat("- ", 40_000) + "x", "32 deep"},
 		{"long key", strings.Repeat("k", 200_000) + ": [" + strings.Repeat("x,", 20_000) + "]", "1024 bytes"},
+		{"empty values", "a:\n" + strings.Repeat("-\n", 49_000), "1000 empty values"},
 		{"aliases", laughs, "aliases expand"},
 		{"errors", strings.Repeat("- x\n", 2_000_000), "stopped after 1000 errors"},
 		{"keys", repeat(15_000, "k%d: v\n"), "1000 keys"},

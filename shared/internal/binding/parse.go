@@ -111,8 +111,8 @@ func (d *decoder) readBinding(n *document.Node) (b Binding, ok bool) {
 		return b, false
 	}
 	b = spec.binding()
-	if size := len(b.JSON()); size > MaxSize {
-		d.fail(n.Position, fmt.Sprintf("binding %q takes %d bytes as JSON, and the limit is %d", b.Name, size, MaxSize), "split it into several bindings; they can share a destination")
+	if !b.fits() {
+		d.fail(n.Position, fmt.Sprintf("binding %q takes %d bytes as JSON, and the limit is %d", b.Name, len(b.JSON()), MaxSize), "split it into several bindings; they can share a destination")
 		return b, false
 	}
 	return b, true

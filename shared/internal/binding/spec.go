@@ -79,7 +79,7 @@ func (s *Spec) Normalize() []source.Problem {
 	}
 	firstWith := map[string]int{}
 	for i, entry := range s.Sources {
-		if entry.settings == nil {
+		if entry.settings == nil || len(s.Sources) == 1 {
 			continue
 		}
 		identity := entry.source().Identity()

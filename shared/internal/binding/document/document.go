@@ -22,6 +22,10 @@ const (
 	MaxValueSize = 512 << 10
 	// MaxTokens is the number of keys, scalars and YAML punctuation marks in one value.
 	MaxTokens = 50_000
+	// MaxFileTokens is the number of tokens in one YAML file.
+	MaxFileTokens = 2_000_000
+	// MaxEmpty is the number of empty values in one YAML value. The library copies its tokens for each.
+	MaxEmpty = 1000
 	// MaxKeys is the number of keys in one YAML map. The library's work grows with its square.
 	MaxKeys = 1000
 	// MaxDepth is how deep lists and maps may nest.

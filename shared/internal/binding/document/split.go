@@ -104,6 +104,32 @@ func checkLines(text string) *Fault {
 	return nil
 }
 
+// countEmpty counts the list items and keys that are followed by no value of their own.
+func countEmpty(tokens token.Tokens) (count int) {
+	for _, tk := range tokens {
+		opener := tk
+		if tk.Type == token.MappingValueType && tk.Prev != nil {
+			opener = tk.Prev
+		} else if tk.Type != token.SequenceEntryType {
+			continue
+		}
+		next := tk.Next
+		for next != nil && next.Type == token.CommentType {
+			next = next.Next
+		}
+		if next == nil || next.Type == token.CollectEntryType {
+			count++
+			continue
+		}
+		// A list may stand in the same column as its key.
+		isOwnList := opener != tk && next.Type == token.SequenceEntryType
+		if next.Position.Column <= opener.Position.Column && !isOwnList {
+			count++
+		}
+	}
+	return count
+}
+
 // maxPath bounds the keys that lead to a value, as the library copies them for every node.
 const maxPath = 1024
 

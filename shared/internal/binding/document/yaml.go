@@ -32,6 +32,7 @@ type yamlReader struct {
 	anchors     map[string]anchor
 	// weight is the size of all that has been read, and expanded is the share of aliases in it.
 	weight, expanded int
+	tokens           int
 }
 
 func readYAML(text string, out *output) {
@@ -63,6 +64,14 @@ func (r *yamlReader) read(text string) {
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\t", " "))
 	if len(tokens) > MaxTokens {
 		r.refuse(tooLong(start))
+		return
+	}
+	if r.tokens += len(tokens); r.tokens > MaxFileTokens {
+		r.refuse(&Fault{start, fmt.Sprintf("the file has more than %d tokens", MaxFileTokens), "split it into several files"})
+		return
+	}
+	if countEmpty(tokens) > MaxEmpty {
+		r.refuse(&Fault{start, fmt.Sprintf("one document or list item has more than %d empty values", MaxEmpty), "remove the keys and items that have no value"})
 		return
 	}
 	if fault := r.checkNesting(tokens); fault != nil {
