@@ -4,6 +4,7 @@ package catalog
 import (
 	"github.com/targetsync/targetsync/shared/internal/source"
 	"github.com/targetsync/targetsync/shared/internal/source/dns"
+	"github.com/targetsync/targetsync/shared/internal/source/kubernetes"
 	"github.com/targetsync/targetsync/shared/internal/source/route53"
 	"github.com/targetsync/targetsync/shared/internal/source/static"
 )
@@ -12,6 +13,7 @@ import (
 func Kinds() []source.Kind {
 	return []source.Kind{
 		dns.Kind,
+		kubernetes.Kind,
 		route53.Kind,
 		static.Kind,
 	}
