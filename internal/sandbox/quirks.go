@@ -20,7 +20,8 @@ type Quirks struct {
 	// ReadLag is how long, on the world's clock, a change of members takes to show in reads.
 	ReadLag time.Duration
 	// RateLimits throttles each account and Region, on the world's clock: each ELB API to a burst
-	// of 40 and 10 a second, and ELBv2's writes to a burst of 20 and 4 a second.
+	// of 40 and 10 a second, and ELBv2's writes to a burst of 20 and 4 a second. Mounted
+	// services apply limits of their own.
 	RateLimits bool
 	// RegistrationsPerID is how often one ID can be registered with a load balancer; the default is 100.
 	RegistrationsPerID int
@@ -28,3 +29,6 @@ type Quirks struct {
 
 // SetQuirks replaces the world's quirks.
 func (w *World) SetQuirks(q Quirks) { w.quirks.Store(&q) }
+
+// Quirks returns the world's quirks.
+func (w *World) Quirks() Quirks { return *w.quirks.Load() }
