@@ -1,0 +1,118 @@
+package awsread
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/shared/internal/access"
+	"github.com/targetsync/targetsync/shared/internal/source"
+)
+
+// IdentityAction is the call that Gone makes to learn its own account. IAM never denies it.
+const IdentityAction = "sts:GetCallerIdentity"
+
+// Subject names a resource, with the account that owns it and its Region. A resource that AWS does
+// not know has gone only if that account was asked, in that Region: after an edit of a source's
+// role or region, all of its old resources are unknown and none of them has gone.
+type Subject struct {
+	// Type is "instance", "interface", or "task/" and a cluster.
+	Type    string
+	ID      string
+	Account string
+	Region  string
+}
+
+// String gives instance/i-0abc@111122223333/us-east-1. Ledgers store it, so it must not change.
+func (s Subject) String() string { return s.Type + "/" + s.ID + "@" + s.Account + "/" + s.Region }
+
+func parseSubject(text, resourceType string) (Subject, bool) {
+	rest, typed := strings.CutPrefix(text, resourceType+"/")
+	id, place, _ := strings.Cut(rest, "@")
+	account, region, placed := strings.Cut(place, "/")
+	return Subject{Type: resourceType, ID: id, Account: account, Region: region}, typed && placed && id != ""
+}
+
+// Region is where the query's calls go.
+func Region(q source.Query) string { return q.Pool.Config(q.Access).Region }
+
+// Fate is what a look-up says of a resource.
+type Fate int
+
+// The fates. A resource that a look-up leaves out is Staying.
+const (
+	Staying Fate = iota
+	// Leaving is for a resource that AWS describes as stopped, deleted or on its way there.
+	Leaving
+	// Unknown is for a resource that AWS says it does not have.
+	Unknown
+)
+
+// AllUnknown is where a look-up by filter starts, as its answer only leaves unknown IDs out.
+func AllUnknown(ids []string) map[string]Fate {
+	fates := make(map[string]Fate, len(ids))
+	for _, id := range ids {
+		fates[id] = Unknown
+	}
+	return fates
+}
+
+// Gone implements source.Confirmer for the subjects of one type, given a look-up by ID.
+func Gone(ctx context.Context, q source.Query, resourceType string, subjects []string, lookUp func(ids []string) (map[string]Fate, error)) ([]string, error) {
+	region := Region(q)
+	var asked []Subject
+	var ids []string
+	seen := map[string]bool{}
+	for _, text := range subjects {
+		if s, ok := parseSubject(text, resourceType); ok && s.Region == region && !seen[s.ID] {
+			seen[s.ID] = true
+			asked, ids = append(asked, s), append(ids, s.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	fates, err := lookUp(ids)
+	if err != nil {
+		return nil, err
+	}
+	var gone []string
+	for _, s := range asked {
+		sure := fates[s.ID] == Leaving
+		if fates[s.ID] == Unknown {
+			account, err := callerAccount(ctx, q)
+			if err != nil {
+				return nil, err
+			}
+			sure = account == s.Account
+		}
+		if sure {
+			gone = append(gone, s.String())
+		}
+	}
+	return gone, nil
+}
+
+// ownAccount remembers the account of the process's own credentials.
+type ownAccount struct{ id atomic.Pointer[string] }
+
+func callerAccount(ctx context.Context, q source.Query) (string, error) {
+	if role, err := arn.Parse(q.Access.Role); err == nil {
+		return role.AccountID, nil
+	}
+	own := access.Shared(q.Pool, access.Access{}, func() *ownAccount { return new(ownAccount) })
+	if id := own.id.Load(); id != nil {
+		return *id, nil
+	}
+	identity, err := access.Client(q.Pool, access.Access{}, sts.NewFromConfig).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	if err != nil {
+		return "", awserr.Explain(err)
+	}
+	own.id.Store(identity.Account)
+	return aws.ToString(identity.Account), nil
+}

@@ -1,0 +1,169 @@
+package ec2
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	scalingtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/targetsync/targetsync/shared/internal/source/awsread"
+	"github.com/targetsync/targetsync/shared/internal/source/ec2read"
+)
+
+const (
+	groupsPerCall    = 100
+	instancesPerCall = 50
+	// interruptionPrefix starts the status of a Spot request during the two-minute warning, as in
+	// marked-for-termination and marked-for-stop.
+	interruptionPrefix = "marked-for-"
+)
+
+type ec2API interface {
+	ec2.DescribeInstancesAPIClient
+	ec2.DescribeSpotInstanceRequestsAPIClient
+}
+
+type scalingAPI interface {
+	autoscaling.DescribeAutoScalingGroupsAPIClient
+	autoscaling.DescribeAutoScalingInstancesAPIClient
+}
+
+// fleet gathers, for one read, what EC2's own instance state does not tell.
+type fleet struct {
+	ec2     ec2API
+	scaling scalingAPI
+	region  string
+
+	groups      map[string]bool
+	members     map[string]member
+	interrupted map[string]bool
+}
+
+type member struct{ group, lifecycle string }
+
+type phase int
+
+const (
+	serving phase = iota
+	starting
+	leaving
+)
+
+// lifecyclePhases goes by the part of a lifecycle state before its first colon. Any other state is
+// serving, so that one that AWS adds later removes nothing.
+var lifecyclePhases = map[string]phase{
+	"Pending":             starting,
+	"RootVolumeReplaced":  starting,
+	"Terminating":         leaving,
+	"Terminated":          leaving,
+	"Detaching":           leaving,
+	"Detached":            leaving,
+	"EnteringStandby":     leaving,
+	"Standby":             leaving,
+	"ReplacingRootVolume": leaving,
+	// A scale-in can return an instance to the warm pool in place of terminating it.
+	"Warmed": leaving,
+}
+
+func (f *fleet) phase(instance ec2read.Instance) phase {
+	switch {
+	case instance.Leaving() || f.interrupted[instance.ID]:
+		return leaving
+	case instance.State == types.InstanceStateNamePending:
+		return starting
+	}
+	stage, _, _ := strings.Cut(f.members[instance.ID].lifecycle, ":")
+	return lifecyclePhases[stage]
+}
+
+// learn finds out what phase needs to know, and makes no call that the instances give no cause for.
+func (f *fleet) learn(ctx context.Context, instances []ec2read.Instance) error {
+	unread := slices.DeleteFunc(groupsOf(instances), func(group string) bool { return f.groups[group] })
+	if err := f.learnGroups(ctx, unread); err != nil {
+		return err
+	}
+	var strays []string
+	anySpot := false
+	for _, instance := range instances {
+		if instance.State != types.InstanceStateNameRunning {
+			continue
+		}
+		anySpot = anySpot || instance.Spot
+		if _, listed := f.members[instance.ID]; instance.Group != "" && !listed {
+			strays = append(strays, instance.ID)
+		}
+	}
+	if err := f.learnStrays(ctx, strays); err != nil || !anySpot {
+		return err
+	}
+	return f.learnInterruptions(ctx)
+}
+
+func (f *fleet) learnGroups(ctx context.Context, names []string) error {
+	groups, err := awsread.InBatches(ctx, names, groupsPerCall, func(ctx context.Context, batch []string) ([]scalingtypes.AutoScalingGroup, error) {
+		pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(f.scaling, &autoscaling.DescribeAutoScalingGroupsInput{
+			AutoScalingGroupNames: batch, MaxRecords: aws.Int32(groupsPerCall),
+		})
+		return awsread.All(ctx, pages, func(page *autoscaling.DescribeAutoScalingGroupsOutput) []scalingtypes.AutoScalingGroup {
+			return page.AutoScalingGroups
+		})
+	})
+	for _, group := range groups {
+		name := aws.ToString(group.AutoScalingGroupName)
+		f.groups[name] = true
+		for _, instance := range group.Instances {
+			f.members[aws.ToString(instance.InstanceId)] = member{name, string(instance.LifecycleState)}
+		}
+	}
+	return err
+}
+
+// learnStrays asks about instances that carry a group's tag and are not in its list, as those of
+// its warm pool are not.
+func (f *fleet) learnStrays(ctx context.Context, ids []string) error {
+	found, err := awsread.InBatches(ctx, ids, instancesPerCall, func(ctx context.Context, batch []string) ([]scalingtypes.AutoScalingInstanceDetails, error) {
+		pages := autoscaling.NewDescribeAutoScalingInstancesPaginator(f.scaling, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: batch})
+		return awsread.All(ctx, pages, func(page *autoscaling.DescribeAutoScalingInstancesOutput) []scalingtypes.AutoScalingInstanceDetails {
+			return page.AutoScalingInstances
+		})
+	})
+	for _, instance := range found {
+		f.members[aws.ToString(instance.InstanceId)] = member{aws.ToString(instance.AutoScalingGroupName), aws.ToString(instance.LifecycleState)}
+	}
+	return err
+}
+
+// learnInterruptions asks by status and not by instance, which takes one call for any fleet.
+func (f *fleet) learnInterruptions(ctx context.Context) error {
+	pages := ec2.NewDescribeSpotInstanceRequestsPaginator(f.ec2, &ec2.DescribeSpotInstanceRequestsInput{
+		Filters:    []types.Filter{{Name: aws.String("status-code"), Values: []string{interruptionPrefix + "*"}}},
+		MaxResults: aws.Int32(ec2read.PageSize),
+	})
+	requests, err := awsread.All(ctx, pages, func(page *ec2.DescribeSpotInstanceRequestsOutput) []types.SpotInstanceRequest {
+		return page.SpotInstanceRequests
+	})
+	for _, request := range requests {
+		if request.Status != nil && strings.HasPrefix(aws.ToString(request.Status.Code), interruptionPrefix) {
+			f.interrupted[aws.ToString(request.InstanceId)] = true
+		}
+	}
+	return err
+}
+
+func (f *fleet) groupNotFound(ctx context.Context, name string) error {
+	missing := awsread.Missing{Noun: "Auto Scaling group", Name: name, Place: f.region, ListAction: "autoscaling:DescribeAutoScalingGroups"}
+	pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(f.scaling, &autoscaling.DescribeAutoScalingGroupsInput{
+		IncludeInstances: aws.Bool(false), MaxRecords: aws.Int32(groupsPerCall),
+	})
+	return awsread.NotFound(ctx, missing, pages, func(page *autoscaling.DescribeAutoScalingGroupsOutput) (names []string) {
+		for _, group := range page.AutoScalingGroups {
+			names = append(names, aws.ToString(group.AutoScalingGroupName))
+		}
+		return names
+	})
+}

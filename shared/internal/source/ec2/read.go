@@ -1,0 +1,132 @@
+package ec2
+
+import (
+	"context"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+
+	"github.com/targetsync/targetsync/shared/internal/access"
+	"github.com/targetsync/targetsync/shared/internal/route"
+	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/source/awsread"
+	"github.com/targetsync/targetsync/shared/internal/source/ec2read"
+)
+
+const instanceType = "instance"
+
+// Read implements source.Settings.
+func (s *Settings) Read(ctx context.Context, q source.Query) (source.Result, error) {
+	f := newFleet(q)
+	var instances []ec2read.Instance
+	var err error
+	if s.AutoScalingGroup != "" {
+		instances, err = f.groupInstances(ctx, s.AutoScalingGroup)
+	} else {
+		instances, err = ec2read.Instances(ctx, f.ec2, ec2read.TagFilters(s.Tags)...)
+	}
+	if err != nil {
+		return source.Result{}, err
+	}
+	if err := f.learn(ctx, instances); err != nil {
+		return source.Result{}, err
+	}
+
+	result := source.Result{Endpoints: make([]source.Endpoint, 0, len(instances))}
+	for _, instance := range instances {
+		phase := f.phase(instance)
+		outsideGroup := s.AutoScalingGroup != "" && f.members[instance.ID].group != s.AutoScalingGroup
+		if phase == starting || phase == serving && outsideGroup {
+			continue
+		}
+		result.Endpoints = append(result.Endpoints, source.Endpoint{
+			Subject:   awsread.Subject{Type: instanceType, ID: instance.ID, Account: instance.Account, Region: f.region}.String(),
+			Addresses: instance.Addresses,
+			Instance:  instance.ID,
+			Port:      s.Port,
+			Zone:      instance.Zone,
+			Stopping:  phase == leaving,
+		})
+	}
+	if s.AutoScalingGroup == "" {
+		// A lifecycle event names the group, not the tags that chose its instances.
+		for _, group := range groupsOf(instances) {
+			result.Routes = append(result.Routes, route.AutoScalingGroup(group))
+		}
+	}
+	return result, nil
+}
+
+// Gone implements source.Confirmer. An instance that has only lost its tag, or has been detached
+// from its group and runs on, has not gone.
+func (s *Settings) Gone(ctx context.Context, q source.Query, subjects []string) ([]string, error) {
+	return awsread.Gone(ctx, q, instanceType, subjects, func(ids []string) (map[string]awsread.Fate, error) {
+		f := newFleet(q)
+		instances, err := ec2read.InstancesByID(ctx, f.ec2, ids)
+		if err != nil {
+			return nil, err
+		}
+		if err := f.learn(ctx, instances); err != nil {
+			return nil, err
+		}
+		fates := awsread.AllUnknown(ids)
+		for _, instance := range instances {
+			fates[instance.ID] = awsread.Staying
+			if f.phase(instance) == leaving {
+				fates[instance.ID] = awsread.Leaving
+			}
+		}
+		return fates, nil
+	})
+}
+
+func newFleet(q source.Query) *fleet {
+	return &fleet{
+		ec2:         ec2read.Client(q),
+		scaling:     access.Client(q.Pool, q.Access, autoscaling.NewFromConfig),
+		region:      awsread.Region(q),
+		groups:      map[string]bool{},
+		members:     map[string]member{},
+		interrupted: map[string]bool{},
+	}
+}
+
+// groupInstances returns the group's members and whatever else carries its tag. By tag, EC2 gives
+// 1,000 instances a call; by ID, which is needed only where the tag lags, 200.
+func (f *fleet) groupInstances(ctx context.Context, group string) ([]ec2read.Instance, error) {
+	if err := f.learnGroups(ctx, []string{group}); err != nil {
+		return nil, err
+	}
+	if !f.groups[group] {
+		return nil, f.groupNotFound(ctx, group)
+	}
+	tagged, err := ec2read.Instances(ctx, f.ec2, ec2read.Filter("tag:"+ec2read.GroupTag, group))
+	if err != nil {
+		return nil, err
+	}
+	seen := make(map[string]bool, len(tagged))
+	for _, instance := range tagged {
+		seen[instance.ID] = true
+	}
+	var missed []string
+	for id := range f.members {
+		if !seen[id] {
+			missed = append(missed, id)
+		}
+	}
+	slices.Sort(missed)
+	untagged, err := ec2read.InstancesByID(ctx, f.ec2, missed)
+	return append(tagged, untagged...), err
+}
+
+// groupsOf returns the groups of the instances that EC2 does not already show as leaving.
+func groupsOf(instances []ec2read.Instance) []string {
+	var groups []string
+	for _, instance := range instances {
+		if instance.Group != "" && !instance.Leaving() {
+			groups = append(groups, instance.Group)
+		}
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups)
+}

@@ -1,0 +1,213 @@
+package ecs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"github.com/targetsync/targetsync/shared/internal/access"
+	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/source/awsread"
+)
+
+const (
+	// perCall is the most that ECS lists or describes at once.
+	perCall = 100
+	// reasonMissing is the reason of a failure for something that ECS does not have.
+	reasonMissing = "MISSING"
+
+	// A change in container health emits no event. A task that has failed its check is mostly
+	// replaced, and one that is not can stay unhealthy for days, so it is asked about less often.
+	recheckStarting  = 5 * time.Second
+	recheckUnhealthy = 30 * time.Second
+)
+
+type ecsAPI interface {
+	ecs.ListTasksAPIClient
+	ecs.DescribeTasksAPIClient
+	ecs.DescribeServicesAPIClient
+	ecs.ListClustersAPIClient
+	ecs.ListServicesAPIClient
+	ecs.ListTaskDefinitionFamiliesAPIClient
+	DescribeClusters(context.Context, *ecs.DescribeClustersInput, ...func(*ecs.Options)) (*ecs.DescribeClustersOutput, error)
+	DescribeContainerInstances(context.Context, *ecs.DescribeContainerInstancesInput, ...func(*ecs.Options)) (*ecs.DescribeContainerInstancesOutput, error)
+	DescribeTaskDefinition(context.Context, *ecs.DescribeTaskDefinitionInput, ...func(*ecs.Options)) (*ecs.DescribeTaskDefinitionOutput, error)
+}
+
+// reader makes the calls of one read.
+type reader struct {
+	*Settings
+	query  source.Query
+	ecs    ecsAPI
+	region string
+}
+
+func (s *Settings) reader(q source.Query) reader {
+	return reader{Settings: s, query: q, ecs: access.Client(q.Pool, q.Access, ecs.NewFromConfig), region: awsread.Region(q)}
+}
+
+// Read implements source.Settings.
+func (s *Settings) Read(ctx context.Context, q source.Query) (source.Result, error) {
+	r := s.reader(q)
+	if cluster, err := arn.Parse(s.Cluster); err == nil && cluster.Region != r.region {
+		return source.Result{}, fmt.Errorf("ECS cluster %s is in %s and the source is read in %s; set region: %[2]s beside ecs", s.clusterName(), cluster.Region, r.region)
+	}
+	result, err := r.read(ctx)
+	if err != nil {
+		return source.Result{}, r.explainMissing(ctx, err)
+	}
+	return result, nil
+}
+
+func (r reader) read(ctx context.Context) (source.Result, error) {
+	running, err := r.list(ctx, types.DesiredStatusRunning)
+	if err != nil {
+		return source.Result{}, err
+	}
+	if len(running) == 0 {
+		if err := r.checkExists(ctx); err != nil {
+			return source.Result{}, err
+		}
+	}
+	tasks, err := r.describe(ctx, running)
+	if err != nil {
+		return source.Result{}, err
+	}
+	// Stopped tasks are listed last, so that one that stops during the read is not missed. They need
+	// no describing: a subject is enough, and their addresses and ports may already be another's.
+	stopped, err := r.list(ctx, types.DesiredStatusStopped)
+	if err != nil {
+		return source.Result{}, err
+	}
+	for _, t := range tasks {
+		if t.stopping {
+			stopped = append(stopped, t.arn)
+		}
+	}
+	slices.Sort(stopped)
+	stopped = slices.Compact(stopped)
+
+	result, err := r.endpoints(ctx, slices.DeleteFunc(tasks, func(t task) bool {
+		_, isStopped := slices.BinarySearch(stopped, t.arn)
+		return isStopped
+	}))
+	for _, taskARN := range stopped {
+		result.Endpoints = append(result.Endpoints, source.Endpoint{Subject: r.subject(taskARN), Stopping: true})
+	}
+	return result, err
+}
+
+// endpoints lists those of the tasks that are ready. A revision that lacks the container or port is
+// skipped, as is natural in a deployment that adds one; if every revision lacks it, that is an error.
+func (r reader) endpoints(ctx context.Context, tasks []task) (source.Result, error) {
+	layouts, err := r.layouts(ctx, tasks)
+	if err != nil {
+		return source.Result{}, err
+	}
+	var result source.Result
+	hostOf := map[int]string{}
+	for _, t := range tasks {
+		l := layouts[t.definition]
+		if ready, recheck := t.ready(l); !ready {
+			if recheck > 0 {
+				result.RecheckAfter = min(cmp.Or(result.RecheckAfter, recheck), recheck)
+			}
+			continue
+		}
+		endpoint := source.Endpoint{Subject: r.subject(t.arn), Zone: t.zone, Port: l.port}
+		switch {
+		case l.unfit != nil:
+			endpoint.Unusable = l.unfit.Error()
+		case l.mode == types.NetworkModeAwsvpc && len(t.addresses) > 0:
+			endpoint.Addresses = t.addresses
+		case l.mode == types.NetworkModeHost && t.host != "":
+			hostOf[len(result.Endpoints)] = t.host
+		case l.mode == types.NetworkModeBridge && t.host != "" && t.hostPort(l) != 0:
+			hostOf[len(result.Endpoints)], endpoint.Port = t.host, t.hostPort(l)
+		default:
+			return source.Result{}, fmt.Errorf("ECS task %s is running and ECS does not say at which address and port; it will be read again", lastSegment(t.arn))
+		}
+		result.Endpoints = append(result.Endpoints, endpoint)
+	}
+	err = r.placeOnHosts(ctx, &result, hostOf)
+	return result, err
+}
+
+// Gone implements source.Confirmer. Tasks of another cluster, left by an edit, are never confirmed.
+func (s *Settings) Gone(ctx context.Context, q source.Query, subjects []string) ([]string, error) {
+	r := s.reader(q)
+	return awsread.Gone(ctx, q, r.subjectType(), subjects, func(ids []string) (map[string]awsread.Fate, error) {
+		tasks, err := r.describe(ctx, ids)
+		fates := make(map[string]awsread.Fate, len(tasks))
+		for _, t := range tasks {
+			switch {
+			case t.missing:
+				fates[lastSegment(t.arn)] = awsread.Unknown
+			case t.stopping:
+				fates[lastSegment(t.arn)] = awsread.Leaving
+			}
+		}
+		return fates, err
+	})
+}
+
+func (r reader) subjectType() string { return "task/" + r.clusterName() }
+
+func (r reader) subject(taskARN string) string {
+	parsed, _ := arn.Parse(taskARN)
+	return awsread.Subject{Type: r.subjectType(), ID: lastSegment(taskARN), Account: parsed.AccountID, Region: r.region}.String()
+}
+
+func (r reader) list(ctx context.Context, desired types.DesiredStatus) ([]string, error) {
+	input := &ecs.ListTasksInput{Cluster: &r.Cluster, DesiredStatus: desired, MaxResults: aws.Int32(perCall)}
+	if r.Family != "" {
+		input.Family = &r.Family
+	} else {
+		input.ServiceName = &r.Service
+	}
+	arns, err := awsread.All(ctx, ecs.NewListTasksPaginator(r.ecs, input), func(page *ecs.ListTasksOutput) []string { return page.TaskArns })
+	slices.Sort(arns)
+	return slices.Compact(arns), err
+}
+
+// describe returns one task for each ID or ARN, marked if ECS does not have it.
+func (r reader) describe(ctx context.Context, ids []string) ([]task, error) {
+	return awsread.InBatches(ctx, ids, perCall, func(ctx context.Context, batch []string) ([]task, error) {
+		answer, err := r.ecs.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &r.Cluster, Tasks: batch})
+		if err != nil {
+			return nil, err
+		}
+		tasks := make([]task, 0, len(batch))
+		for i := range answer.Tasks {
+			tasks = append(tasks, newTask(&answer.Tasks[i]))
+		}
+		if err := otherFailure("ecs:DescribeTasks", answer.Failures); err != nil {
+			return nil, err
+		}
+		for _, failure := range answer.Failures {
+			tasks = append(tasks, task{arn: aws.ToString(failure.Arn), missing: true})
+		}
+		if len(tasks) != len(batch) {
+			return nil, fmt.Errorf("ecs:DescribeTasks answered for %d of %d tasks; they will be read again", len(tasks), len(batch))
+		}
+		return tasks, nil
+	})
+}
+
+// otherFailure returns the first of the failures inside a successful answer that means something
+// other than that the resource does not exist.
+func otherFailure(action string, failures []types.Failure) error {
+	for _, failure := range failures {
+		if reason := aws.ToString(failure.Reason); reason != reasonMissing {
+			return fmt.Errorf("%s failed for %s: %s; it will be tried again", action, lastSegment(aws.ToString(failure.Arn)), reason)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package ecs
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/source/awsread"
+)
+
+const statusRunning = "RUNNING"
+
+// task is the little that is needed of a task, so that whole answers are not kept.
+type task struct {
+	arn        string
+	definition string
+	// host is the ARN of the container instance, if any.
+	host       string
+	zone       string
+	addresses  []netip.Addr
+	containers []container
+
+	missing, running, stopping bool
+}
+
+type container struct {
+	name     string
+	running  bool
+	health   types.HealthStatus
+	bindings []types.NetworkBinding
+}
+
+func newTask(described *types.Task) task {
+	last := aws.ToString(described.LastStatus)
+	t := task{
+		arn:        aws.ToString(described.TaskArn),
+		definition: aws.ToString(described.TaskDefinitionArn),
+		host:       aws.ToString(described.ContainerInstanceArn),
+		zone:       aws.ToString(described.AvailabilityZone),
+		running:    last == statusRunning,
+		stopping: aws.ToString(described.DesiredStatus) == string(types.DesiredStatusStopped) ||
+			slices.Contains([]string{"DEACTIVATING", "STOPPING", "DEPROVISIONING", "STOPPED", "DELETED"}, last),
+	}
+	var addresses []string
+	for _, attachment := range described.Attachments {
+		if aws.ToString(attachment.Type) != "ElasticNetworkInterface" {
+			continue
+		}
+		for _, detail := range attachment.Details {
+			if name := aws.ToString(detail.Name); name == "privateIPv4Address" || name == "ipv6Address" {
+				addresses = append(addresses, aws.ToString(detail.Value))
+			}
+		}
+	}
+	for _, c := range described.Containers {
+		t.containers = append(t.containers, container{
+			name: aws.ToString(c.Name), running: aws.ToString(c.LastStatus) == statusRunning,
+			health: c.HealthStatus, bindings: c.NetworkBindings,
+		})
+		for _, attached := range c.NetworkInterfaces {
+			addresses = append(addresses, aws.ToString(attached.PrivateIpv4Address), aws.ToString(attached.Ipv6Address))
+		}
+	}
+	t.addresses = awsread.Addresses(addresses...)
+	return t
+}
+
+// ready reports whether the task can take traffic and, if no event will tell when it can, how soon
+// to ask again.
+func (t task) ready(l layout) (ready bool, recheck time.Duration) {
+	if t.missing {
+		// ECS can list a new task before it can describe it.
+		return false, recheckStarting
+	}
+	if !t.running || l.container != "" && !t.container(l.container).running {
+		return false, 0
+	}
+	ready = true
+	for _, name := range l.checked {
+		health := t.container(name).health
+		if health == types.HealthStatusUnhealthy {
+			return false, recheckUnhealthy
+		}
+		if health != types.HealthStatusHealthy {
+			ready, recheck = false, recheckStarting
+		}
+	}
+	return ready, recheck
+}
+
+func (t task) container(name string) container {
+	if i := slices.IndexFunc(t.containers, func(c container) bool { return c.name == name }); i >= 0 {
+		return t.containers[i]
+	}
+	return container{}
+}
+
+// hostPort returns the host port that leads to the layout's port, or 0. Where TCP and UDP have a
+// host port each, it takes TCP's; of several, the lowest, whatever order they are listed in.
+func (t task) hostPort(l layout) source.Port {
+	var tcp, udp []source.Port
+	for _, binding := range t.container(l.container).bindings {
+		inside := newPortRange(binding.ContainerPort, binding.ContainerPortRange)
+		outside := newPortRange(binding.HostPort, binding.HostPortRange)
+		if !inside.has(l.port) || outside.first == 0 {
+			continue
+		}
+		port := outside.first + l.port - inside.first
+		if binding.Protocol == types.TransportProtocolUdp {
+			udp = append(udp, port)
+		} else {
+			tcp = append(tcp, port)
+		}
+	}
+	switch {
+	case len(tcp) > 0:
+		return slices.Min(tcp)
+	case len(udp) > 0:
+		return slices.Min(udp)
+	}
+	return 0
+}
