@@ -98,7 +98,11 @@ func describe(err error, call *smithy.OperationError) string {
 // noCredentials goes by text because the SDK gives this failure no type.
 func noCredentials(err error) bool {
 	call := innermostCall(err)
-	return call != nil && call.ServiceID != "STS" && strings.Contains(err.Error(), "get identity")
+	if call != nil && call.ServiceID == "STS" {
+		// A role that cannot be assumed is a fault of its own, unless there is nobody to assume it.
+		err = call
+	}
+	return call != nil && strings.Contains(err.Error(), "get identity")
 }
 
 // innermostCall finds the call that really failed: assuming a role fails inside another call.

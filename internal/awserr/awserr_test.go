@@ -1,0 +1,60 @@
+package awserr_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/internal/sandbox"
+)
+
+func TestExplain(t *testing.T) {
+	none := aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, errors.New("no source") })
+	assume := func(cfg *aws.Config) {
+		cfg.Credentials = stscreds.NewAssumeRoleProvider(sts.NewFromConfig(*cfg), "arn:aws:iam::222222222222:role/unknown")
+	}
+	tests := []struct {
+		name    string
+		fault   *sandbox.Fault
+		setUp   func(*aws.Config)
+		want    string
+		passing bool
+	}{
+		{name: "denied", fault: &sandbox.Fault{Err: sandbox.Denied}, want: "elasticloadbalancing:DescribeTargetGroups was denied"},
+		{name: "throttled", fault: &sandbox.Fault{Err: sandbox.Throttled}, want: "was throttled", passing: true},
+		{name: "AWS's fault", fault: &sandbox.Fault{Err: sandbox.Internal}, want: "failed: InternalFailure", passing: true},
+		{name: "dropped connection", fault: &sandbox.Fault{}, want: "got no answer", passing: true},
+		{name: "expired", fault: &sandbox.Fault{Err: sandbox.Errorf("ExpiredToken", "old")}, want: "sign in again"},
+		{name: "no credentials", setUp: func(cfg *aws.Config) { cfg.Credentials = none }, want: "no AWS credentials"},
+		{name: "no credentials to assume a role with", setUp: func(cfg *aws.Config) { cfg.Credentials = none; assume(cfg) }, want: "no AWS credentials"},
+		{name: "role", setUp: assume, want: "trust policy and externalId"},
+		{name: "no Region", setUp: func(cfg *aws.Config) { cfg.Region, cfg.BaseEndpoint = "", nil }, want: "--region"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			world := sandbox.New(sandbox.NewClock().Now)
+			cfg := world.Config()
+			if tt.fault != nil {
+				world.Fail(*tt.fault)
+			}
+			if tt.setUp != nil {
+				tt.setUp(&cfg)
+			}
+			_, raw := elbv2.NewFromConfig(cfg).DescribeTargetGroups(t.Context(), &elbv2.DescribeTargetGroupsInput{})
+			err := awserr.Explain(raw)
+			if err == nil || !strings.Contains(err.Error(), tt.want) || strings.Contains(err.Error(), "RequestID") || !errors.Is(err, raw) {
+				t.Errorf("Explain(%v) = %v, want %q", raw, err, tt.want)
+			}
+			if awserr.Passing(err) != tt.passing {
+				t.Errorf("Passing(%v) = %t", err, !tt.passing)
+			}
+		})
+	}
+}
