@@ -54,19 +54,25 @@ func (w *writer) deregister(ctx context.Context, targets []target.Placement, rea
 	if err != nil {
 		return w.outcomes, cmp.Or(stopped, err)
 	}
+	refused := w.refused
+	w.refused = nil
 	var again []target.Placement
+	for _, t := range refused {
+		if zone := find(t.Target).Zone; zone != "" && w.zones.untried(t.Target, zone) {
+			again = append(again, target.Placement{Target: t.Target, Zone: zone})
+		} else {
+			w.refused = append(w.refused, t)
+		}
+	}
+	if stopped == nil {
+		stopped = w.run(ctx, again, true)
+	}
 	for _, t := range w.refused {
-		switch live := find(t.Target); {
-		case live.Zone != "" && w.zones.untried(t.Target, live.Zone):
-			again = append(again, target.Placement{Target: t.Target, Zone: live.Zone})
-		case !live.Health.Registered():
+		if !find(t.Target).Health.Registered() {
 			w.outcomes[t.Target] = target.Outcome{Verdict: target.Done}
 		}
 	}
-	if stopped != nil {
-		return w.outcomes, stopped
-	}
-	return w.outcomes, w.run(ctx, again, true)
+	return w.outcomes, stopped
 }
 
 func (w *writer) run(ctx context.Context, targets []target.Placement, leaving bool) error {

@@ -1,0 +1,84 @@
+package destination
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/targetsync/targetsync/shared/internal/target"
+)
+
+// These tests cover answers that the sandbox never gives.
+
+func TestBlameMatchesWholeIDs(t *testing.T) {
+	batch := []target.Placement{
+		{Target: target.Target{ID: "10.0.0.0", Port: 80}}, {Target: target.Target{ID: "10.0.1.1", Port: 80}},
+		{Target: target.Target{ID: "2001:db8::5", Port: 80}}, {Target: target.Target{ID: "i-a", Port: 80}}, {Target: target.Target{ID: "i-a", Port: 81}},
+	}
+	for message, want := range map[string]string{
+		"10.0.1.1 is bad":                        "10.0.1.1:80",
+		"bad: [10.0.1.1, 2001:DB8:0::5].":        "10.0.1.1:80 [2001:db8::5]:80",
+		`bad: "[2001:db8:0:0::5]:80"`:            "[2001:db8::5]:80",
+		"'10.0.1.15' is outside 10.0.0.0/8":      "",
+		"'110.0.1.1', 'i-ab' and '10.0.1.1:443'": "",
+		"Id=i-a:81.":                             "i-a:81",
+		"'i-a'":                                  "",
+	} {
+		guilty, _, _ := refusal{message: message}.blame(batch)
+		var names []string
+		for _, p := range guilty {
+			names = append(names, p.String())
+		}
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("%s blames %q, want %q", message, got, want)
+		}
+	}
+}
+
+func TestLongDetailIsCut(t *testing.T) {
+	if got := (refusal{"InvalidTarget", strings.Repeat("é", 5000)}).detail(); len(got) > detailLimit+3 || !utf8.ValidString(got) {
+		t.Errorf("detail is %d bytes: %q", len(got), got)
+	}
+}
+
+func TestOnlyAFailedDialIsCertain(t *testing.T) {
+	for op, want := range map[string]bool{"dial": false, "write": true, "read": true} {
+		if got := mayHaveApplied(&net.OpError{Op: op, Err: errors.New("failed")}); got != want {
+			t.Errorf("mayHaveApplied(a failed %s) = %t, want %t", op, got, want)
+		}
+	}
+}
+
+type fixedHealth struct {
+	GroupAPI
+	answer []types.TargetHealthDescription
+}
+
+func (f fixedHealth) DescribeTargetHealth(context.Context, *elbv2.DescribeTargetHealthInput, ...func(*elbv2.Options)) (*elbv2.DescribeTargetHealthOutput, error) {
+	return &elbv2.DescribeTargetHealthOutput{TargetHealthDescriptions: f.answer}, nil
+}
+
+func TestReadTidiesTheAnswer(t *testing.T) {
+	entry := func(id string, state types.TargetHealthStateEnum, reason types.TargetHealthReasonEnum) types.TargetHealthDescription {
+		return types.TargetHealthDescription{Target: &types.TargetDescription{Id: &id}, TargetHealth: &types.TargetHealth{State: state, Reason: reason}}
+	}
+	g := group{place{info: Info{Form: target.IPv6, Port: 80}, api: Clients{Groups: fixedHealth{answer: []types.TargetHealthDescription{
+		entry("2001:0DB8:0:0:0:0:0:1", "healthy", ""),
+		entry("2001:db8::1", "draining", ""),
+		entry("2001:db8::2", "unused", "Target.NotRegistered"),
+		entry("2001:db8::3", "a state of the future", ""),
+		{},
+	}}}}}
+	got, err := g.Read(t.Context(), true)
+	want := map[target.Target]target.Live{{ID: "2001:db8::1", Port: 80}: {Health: target.Healthy}, {ID: "2001:db8::3", Port: 80}: {Health: target.Initial}}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Errorf("Read: %v (-want +got):\n%s", err, diff)
+	}
+}
