@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 )
@@ -95,7 +96,8 @@ func (f Function) run(ctx context.Context, payload []byte) (reply Raw) {
 	case ctx.Err() != nil:
 		return functionError("Sandbox.Timedout", "Task timed out")
 	case err != nil:
-		return functionError("errorString", err.Error())
+		// As aws-lambda-go does, name the error by its outermost type.
+		return functionError(reflect.Indirect(reflect.ValueOf(err)).Type().Name(), err.Error())
 	case len(result) > syncPayloadLimit:
 		return functionError("Function.ResponseSizeTooLarge", "Response payload size exceeded maximum allowed payload size")
 	}
