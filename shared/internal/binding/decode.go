@@ -108,6 +108,7 @@ func (d *decoder) decodeStruct(n *document.Node, v reflect.Value, label string) 
 		known = append(d.kindKeys(), known...)
 	}
 	misspelt := d.unknownKeys(n, known, label)
+	hasUnknown := len(d.errors) > before
 	for _, key := range keys {
 		switch value := n.Get(key.name); {
 		case value == nil && key.required && !slices.Contains(misspelt, key.name):
@@ -121,7 +122,7 @@ func (d *decoder) decodeStruct(n *document.Node, v reflect.Value, label string) 
 		}
 	}
 	if isSource {
-		d.decodeKind(n, entry, len(misspelt) > 0)
+		d.decodeKind(n, entry, hasUnknown)
 	}
 	if checked, ok := v.Addr().Interface().(interface{ Normalize() []source.Problem }); ok {
 		d.report(n, checked.Normalize(), len(d.errors) > before)
@@ -169,7 +170,7 @@ func (d *decoder) kindKeys() []string {
 	return keys
 }
 
-func (d *decoder) decodeKind(n *document.Node, entry *SourceSpec, misspelt bool) {
+func (d *decoder) decodeKind(n *document.Node, entry *SourceSpec, hasUnknown bool) {
 	for _, field := range n.Fields {
 		i := slices.IndexFunc(d.kinds, func(k source.Kind) bool { return k.Key == field.Key })
 		switch {
@@ -181,7 +182,7 @@ func (d *decoder) decodeKind(n *document.Node, entry *SourceSpec, misspelt bool)
 			d.decode(field.Value, reflect.ValueOf(entry.settings).Elem(), field.Key)
 		}
 	}
-	if entry.settings == nil && !misspelt {
+	if entry.settings == nil && !hasUnknown {
 		d.fail(n.Position, "the source has no kind", "add one of "+strings.Join(d.kindKeys(), ", "))
 	}
 }

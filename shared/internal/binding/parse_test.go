@@ -209,6 +209,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		{"name: a", "1:1", `no "sources"`},
 		{from(""), "2:10", "no sources"},
 		{from("{id: x}"), "2:", "no kind"},
+		{from("{consul: {}}"), "2:", "the keys here are static, probe"},
 		{from("{static: {}}"), "2:", `no "targets"`},
 		{from("{probe: {name: x}, static: {targets: []}}"), "2:", "both probe and static"},
 		{from("{probe: {name: x}}, {probe: {name: x}, role: '" + role + "'}"), "2:", "same identity"},
