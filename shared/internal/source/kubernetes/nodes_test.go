@@ -1,0 +1,126 @@
+package kubernetes_test
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/targetsync/targetsync/internal/sandbox"
+	"github.com/targetsync/targetsync/internal/sandbox/kube"
+)
+
+func nodeFixture(t testing.TB, nodes int) *fixture {
+	f := newFixture(t)
+	f.query.Instances = true
+	f.AddNodes(upTo(nodes, node)...)
+	return f
+}
+
+func localFixture(t *testing.T, nodes int) *fixture {
+	f := nodeFixture(t, nodes)
+	f.PutService(kube.Service{Name: "shop/web", Ports: httpPort, Local: true})
+	return f
+}
+
+func TestNodes(t *testing.T) {
+	const listed, stopping = "node/node-1 i-1 30080", "node/node-1 i-1 30080 stopping"
+	taint := func(key string) func(*corev1.Node) {
+		return func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key}} }
+	}
+	provider := func(id string) func(*corev1.Node) { return func(n *corev1.Node) { n.Spec.ProviderID = id } }
+	for name, c := range map[string]struct {
+		edit func(*corev1.Node)
+		want []string
+	}{
+		"cordoned":       {func(n *corev1.Node) { n.Spec.Unschedulable = true }, []string{listed}},
+		"tainted":        {taint("dedicated"), []string{listed}},
+		"in a zone":      {func(n *corev1.Node) { n.Labels = map[string]string{corev1.LabelTopologyZone: "us-east-1a"} }, []string{listed + " us-east-1a"}},
+		"excluded":       {func(n *corev1.Node) { n.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""} }, nil},
+		"unknown":        {func(n *corev1.Node) { n.Status.Conditions[0].Status = corev1.ConditionUnknown }, nil},
+		"being deleted":  {func(n *corev1.Node) { n.DeletionTimestamp, n.Status.Conditions = new(metav1.Now()), nil }, []string{stopping}},
+		"autoscaler":     {taint("ToBeDeletedByClusterAutoscaler"), []string{stopping}},
+		"Karpenter":      {taint("karpenter.sh/disrupted"), []string{stopping}},
+		"hybrid":         {provider("eks-hybrid:///us-east-1/prod/i-am-on-premises"), []string{"node/node-1 30080 unusable"}},
+		"no provider ID": {provider(""), []string{"node/node-1 30080 unusable"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := nodeFixture(t, 1)
+			kube.Edit(f.Cluster, "node-1", c.edit)
+			f.want(c.want...)
+		})
+	}
+}
+
+func TestFargateNodes(t *testing.T) {
+	f := nodeFixture(t, 2)
+	f.AddNodes(kube.Node{Name: "fargate-1"})
+	f.want("node/fargate-1 30080 unusable", "node/node-1 i-1 30080", "node/node-2 i-2 30080")
+	f.wantCalls(map[string]int{"eks:DescribeCluster": 1, "kubernetes:get services": 1, "kubernetes:list nodes": 1})
+}
+
+func TestNodeSelector(t *testing.T) {
+	f := nodeFixture(t, 1)
+	f.AddNodes(kube.Node{Name: "node-2", Instance: "i-2", Labels: map[string]string{"pool": "web", "size": "large"}})
+	before := f.read()
+	f.settings.NodeSelector = map[string]string{"pool": "web"}
+	f.want("node/node-2 i-2 30080")
+	f.wantGone(before)
+}
+
+func TestNodePortChange(t *testing.T) {
+	f := nodeFixture(t, 1)
+	before := f.read()
+	f.PutService(kube.Service{Name: "shop/web", Ports: []kube.Port{{Port: 80, NodePort: 31080}}})
+	f.want("node/node-1 i-1 31080")
+	f.wantGone(before)
+}
+
+func TestLostNodePort(t *testing.T) {
+	f := nodeFixture(t, 1)
+	f.PutService(kube.Service{Name: "shop/web", Ports: []kube.Port{{Name: "http", Port: 80}}})
+	f.AddPods(pod(1))
+	f.wantError("Service shop/web (type ClusterIP) has no node port for port 80 (http)")
+	f.query.Instances = false
+	f.want("pod/web-1 10.0.5.1 80")
+}
+
+func TestAllNotReady(t *testing.T) {
+	f := nodeFixture(t, 10)
+	before, names := f.read(), upTo(10, func(n int) string { return node(n).Name })
+	f.SetNodesReady(false, names...)
+	f.want()
+	f.wantGone(before)
+	f.SetNodesReady(true, names...)
+	if after := f.read(); after.Digest() != before.Digest() {
+		t.Errorf("after recovery: %q", lines(after))
+	}
+}
+
+func TestLocalTraffic(t *testing.T) {
+	f := localFixture(t, 5)
+	beside := pod(9)
+	beside.Node, beside.NotReady = "node-4", true
+	f.AddPods(pod(1), pod(2), pod(3), pod(4), beside)
+	f.TerminatePods("shop/web-2", "shop/web-4")
+	f.SetPodsReady(false, "shop/web-3")
+	f.want("node/node-1+pod/web-1 i-1 30080", "node/node-2+pod/web-2 i-2 30080 stopping")
+}
+
+func TestLocalTrafficKeepsTheLastNodeUntilItsPodsHaveMoved(t *testing.T) {
+	f := localFixture(t, 2)
+	f.AddPods(pod(1))
+	f.ScaleInNodes("node-1")
+	f.want("node/node-1+pod/web-1 i-1 30080")
+	f.AddPods(pod(2))
+	f.want("node/node-1+pod/web-1 i-1 30080 stopping", "node/node-2+pod/web-2 i-2 30080")
+}
+
+func TestFailedPage(t *testing.T) {
+	f := nodeFixture(t, 501)
+	if got := len(f.read().Endpoints); got != 501 {
+		t.Errorf("got %d endpoints, want 501", got)
+	}
+	f.world.Fail(sandbox.Fault{Match: sandbox.Match{Operation: "list nodes"}, Skip: 1, Err: sandbox.Internal})
+	f.wantError("answered 500", "nodes")
+}
