@@ -204,7 +204,7 @@ func (d *Destination) States() map[string]string {
 	defer d.lock()()
 	states := map[string]string{}
 	for _, t := range d.list(d.region.world.now()) {
-		states[t.key.String()] = t.state
+		states[t.String()] = t.state
 	}
 	return states
 }
