@@ -43,7 +43,7 @@ func TestBindingIsCheckedAtSynth(t *testing.T) {
 		"tokens":         {BindingProps{Spec: "name: a\nsources: [{dns: {name: " + token + ", port: " + token + "}, role: " + token + "}]"}, nil},
 		"misspelt key":   {BindingProps{Spec: dnsBinding + "polcy: {}"}, []string{"spec: Orders:3:1", "policy"}},
 		"beside a token": {BindingProps{Spec: dnsBinding + "destinations: [{targetGroup: " + token + ", port: 99999}]"}, []string{"99999"}},
-		"empty":          {BindingProps{}, []string{"holds 0 bindings"}},
+		"empty":          {BindingProps{}, []string{"spec:", "empty"}},
 		"two":            {BindingProps{Spec: dnsBinding + "---\nname: b\nsources: [{dns: {name: b.example.com}}]"}, []string{"holds 2 bindings"}},
 		"two syncers":    {BindingProps{Spec: dnsBinding, Syncer: &Syncer{}, SyncerName: "other"}, []string{"syncerName:"}},
 	} {
