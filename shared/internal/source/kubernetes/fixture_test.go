@@ -117,7 +117,12 @@ func (f *fixture) want(want ...string) source.Result {
 	return result
 }
 
-func (f *fixture) wantError(parts ...string) error {
+func (f *fixture) wantError(parts ...string) {
+	f.t.Helper()
+	_ = f.readError(parts...)
+}
+
+func (f *fixture) readError(parts ...string) error {
 	f.t.Helper()
 	result, err := f.settings.Read(f.t.Context(), f.query)
 	if err == nil || len(result.Endpoints) > 0 {

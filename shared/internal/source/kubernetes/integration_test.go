@@ -94,7 +94,7 @@ func TestRealAPIServer(t *testing.T) {
 	publish("old", ready)
 	f.wantError("have not caught up")
 	f.settings.Service = "wbe"
-	if err := f.wantError("namespace shop has", "web"); !isNotFound(err) {
+	if err := f.readError("namespace shop has", "web"); !isNotFound(err) {
 		t.Errorf("%v is not a NotFoundError", err)
 	}
 

@@ -117,7 +117,7 @@ func TestClusterErrors(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := nodeFixture(t, 1)
 			c.arrange(f)
-			first, second := f.wantError(c.want...), f.wantError()
+			first, second := f.readError(c.want...), f.readError()
 			if first.Error() != second.Error() || strings.Contains(first.Error(), "127.0.0.1") || isNotFound(first) != c.notFound {
 				t.Errorf("got %q (not found: %v), then %q", first, isNotFound(first), second)
 			}
@@ -145,7 +145,7 @@ func TestRecreatedCluster(t *testing.T) {
 	f.want()
 	f.Close()
 	f.eks.Remove(sandbox.Home, "prod")
-	if err := f.wantError("prod"); !isNotFound(err) {
+	if err := f.readError("prod"); !isNotFound(err) {
 		t.Errorf("%v is not a NotFoundError", err)
 	}
 	f.startCluster("prod").AddPods(pod(1))
@@ -165,7 +165,7 @@ func TestSecret(t *testing.T) {
 	f.settings.KubeconfigSecret = f.secrets.Put(sandbox.Scope{Account: sandbox.Home.Account, Region: "eu-west-1"}, "far", f.Kubeconfig())
 	f.want()
 	f.settings.KubeconfigSecret = "missing"
-	if isNotFound(f.wantError("secret missing does not exist in us-east-1")) {
+	if isNotFound(f.readError("secret missing does not exist in us-east-1")) {
 		t.Error("a missing secret counts as a missing Service")
 	}
 }
@@ -187,7 +187,7 @@ func TestRefusedKubeconfigs(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			f := newFixture(t)
 			f.useSecret(strings.Replace(f.Kubeconfig(), edit[0], edit[1], 1))
-			if err := f.wantError("secret edge", want); strings.Contains(err.Error(), "sandbox-token") {
+			if err := f.readError("secret edge", want); strings.Contains(err.Error(), "sandbox-token") {
 				t.Errorf("the error shows the token: %v", err)
 			}
 			f.wantCalls(map[string]int{"secretsmanager:GetSecretValue": 1})

@@ -1,6 +1,9 @@
 package kubernetes_test
 
 import (
+	"context"
+	"fmt"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -123,4 +126,43 @@ func TestFailedPage(t *testing.T) {
 	}
 	f.world.Fail(sandbox.Fault{Match: sandbox.Match{Operation: "list nodes"}, Skip: 1, Err: sandbox.Internal})
 	f.wantError("answered 500", "nodes")
+}
+
+func TestReadsShareANodeListButNeverAnOlderOne(t *testing.T) {
+	const readers = 20
+	f := nodeFixture(t, 1)
+	release := make(chan struct{})
+	f.world.After(func(_ context.Context, call sandbox.Call) {
+		if call.Operation == "list nodes" {
+			<-release
+		}
+	})
+	var reads sync.WaitGroup
+	read := func(want int) {
+		reads.Go(func() {
+			if result, err := f.settings.Read(t.Context(), f.query); err != nil || len(result.Endpoints) != want {
+				t.Errorf("Read = %q, %v; want %d nodes", lines(result), err, want)
+			}
+		})
+	}
+	await := func(operation string, want int) {
+		waitFor(t, func() error {
+			if got := f.world.Count(operation); got != want {
+				return fmt.Errorf("%d calls to %s, want %d", got, operation, want)
+			}
+			return nil
+		})
+	}
+	read(1)
+	await("list nodes", 1)
+	f.AddNodes(node(2))
+	for range readers {
+		read(2)
+	}
+	await("get services", 1+readers)
+	close(release)
+	reads.Wait()
+	if lists := f.world.Count("list nodes"); lists > readers {
+		t.Errorf("%d lists were made, one for each read", lists)
+	}
 }

@@ -80,7 +80,7 @@ func TestPorts(t *testing.T) {
 			f.AddPods(pod(1))
 			if f.settings.Port = c.port; c.fail == "" {
 				f.want("pod/web-1 10.0.5.1 " + c.want)
-			} else if isNotFound(f.wantError(c.fail)) {
+			} else if isNotFound(f.readError(c.fail)) {
 				t.Error("a missing port counts as a missing Service, which --force would empty")
 			}
 		})
@@ -178,7 +178,7 @@ func TestUnreadPodsFailTheRead(t *testing.T) {
 func TestMissingService(t *testing.T) {
 	f := newFixture(t)
 	f.settings.Service = "wbe"
-	if err := f.wantError("Service shop/wbe does not exist in EKS cluster prod", `namespace shop has "web"`); !isNotFound(err) {
+	if err := f.readError("Service shop/wbe does not exist in EKS cluster prod", `namespace shop has "web"`); !isNotFound(err) {
 		t.Errorf("%v is not a NotFoundError", err)
 	}
 	f.settings.Namespace = "shp"
@@ -205,7 +205,7 @@ func TestPrivateLink(t *testing.T) {
 
 	f.dns.Heal(name)
 	f.dns.Remove(name)
-	if err := f.wantError("shop/web is an ExternalName", name); !isNotFound(err) {
+	if err := f.readError("shop/web is an ExternalName", name); !isNotFound(err) {
 		t.Errorf("%v is not a NotFoundError", err)
 	}
 	f.query.Instances = true
