@@ -1,0 +1,63 @@
+# Plans on a pull request and applies on merge. Copy it to .github/workflows/ in the repository that
+# holds your bindings, in the folder bindings/, all with the same owner.
+#
+# It needs these repository variables:
+#   TARGETSYNC_URL, TARGETSYNC_SHA256   where you keep the Linux build from `make dist`, and its checksum
+#   TARGETSYNC_ROLE                     a role that trusts GitHub's OIDC provider and may invoke the admin function
+#   AWS_REGION                          the stack's Region
+#
+# Whoever may invoke the function may also apply: IAM cannot tell a plan from an apply. So trust only
+# repositories where everyone who can open a branch may change the bindings.
+name: bindings
+
+on:
+  pull_request:
+    paths: ["bindings/**"]
+  push:
+    branches: [main]
+    paths: ["bindings/**"]
+
+permissions:
+  contents: read
+  id-token: write
+
+# One apply at a time, so that an older commit cannot prune what a newer one added.
+concurrency:
+  group: bindings-${{ github.ref }}
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  bindings:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+
+      - name: Install
+        env:
+          URL: ${{ vars.TARGETSYNC_URL }}
+          SHA256: ${{ vars.TARGETSYNC_SHA256 }}
+        run: |
+          mkdir "$RUNNER_TEMP/bin"
+          curl --fail --silent --show-error --location --output "$RUNNER_TEMP/bin/targetsync" "$URL"
+          echo "$SHA256  $RUNNER_TEMP/bin/targetsync" | sha256sum --check
+          chmod +x "$RUNNER_TEMP/bin/targetsync"
+          echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
+
+      - name: Validate
+        run: targetsync validate -f bindings/
+
+      - uses: aws-actions/configure-aws-credentials@v4
+        with:
+          role-to-assume: ${{ vars.TARGETSYNC_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+
+      - name: Plan
+        if: github.event_name == 'pull_request'
+        run: targetsync plan -f bindings/ --prune
+
+      - name: Apply
+        if: github.event_name == 'push'
+        run: targetsync apply -f bindings/ --prune --wait --timeout 10m

@@ -1,0 +1,72 @@
+package admin
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/targetsync/targetsync/shared/api"
+)
+
+// terraform sends what the example module sends: its input, and under "tf" the step and the last input.
+func (f *fixture) terraform(step, previous, binding string) error {
+	f.t.Helper()
+	module, err := os.ReadFile("../../../examples/terraform/main.tf")
+	input := regexp.MustCompile(`lifecycle_scope = "CRUD"\s+input += jsonencode\((.+)\)`).FindSubmatch(module)
+	if input == nil {
+		f.t.Fatalf("the module has no CRUD invocation (%v)", err)
+	}
+	with := func(binding string) string { return strings.Replace(string(input[1]), "var.binding", binding, 1) }
+	last := "null"
+	if previous != "" {
+		last = with(previous)
+	}
+	payload := fmt.Sprintf(`%s,"tf":{"action":%q,"prev_input":%s}}`, strings.TrimSuffix(with(binding), "}"), step, last)
+	out, err := f.Invoke(f.t.Context(), json.RawMessage(payload))
+	var resp api.Response
+	if err == nil && (json.Unmarshal(out, &resp) != nil || resp.Bindings == nil) {
+		f.t.Errorf("the module's output cannot read %s", out)
+	}
+	return err
+}
+
+func TestTerraformModule(t *testing.T) {
+	f := newFixture(t)
+	inYAML := `"name: b\nsources: [static: {targets: [10.0.1.1, 10.0.1.2]}]\ndestinations: [targetGroup: web]"`
+	invalid := `{"name":"b","sorces":[]}`
+	for _, step := range []struct {
+		step, previous, binding, wantErr string
+		wantStatus                       []string
+		wantTargets                      int
+	}{
+		{"create", "", invalid, "sorces", nil, 0},
+		{"create", "", one, "", []string{"a Synced"}, 1},
+		{"update", one, two, "", []string{"a Synced"}, 2},
+		{"update", two, misspelt("b", ""), "a: it was not deleted", []string{"a Synced", "b Degraded SourceNotFound"}, 2},
+		{"update", two, inYAML, "", []string{"b Synced"}, 2},
+		{"read", inYAML, inYAML, "create, update or delete", []string{"b Synced"}, 2},
+		{"delete", "", static("b", "bank", "10.0.1.1"), "", []string{"b Synced"}, 2},
+		{"delete", invalid, invalid, "", nil, 0},
+		{"delete", inYAML, inYAML, "", nil, 0},
+	} {
+		err := f.terraform(step.step, step.previous, step.binding)
+		if (err == nil) != (step.wantErr == "") || err != nil && !strings.Contains(err.Error(), step.wantErr) {
+			t.Fatalf("%s %s = %v, want the error %q", step.step, step.binding, err, step.wantErr)
+		}
+		f.wantStatus(step.wantStatus...)
+		same(t, "targets after "+step.step, len(f.web.Members()), step.wantTargets)
+	}
+	same(t, "deregistrations, all from the destroy", f.world.Count("DeregisterTargets"), 1)
+}
+
+func TestTerraformDestroyDoesNotRepeatOtherRequests(t *testing.T) {
+	f := newFixture(t)
+	f.do(applying(one))
+	if _, err := f.Invoke(t.Context(), json.RawMessage(`{"action":"pause","all":true,"tf":{"action":"delete"}}`)); err != nil {
+		t.Fatal(err)
+	}
+	f.wantStatus("a Synced")
+}
