@@ -78,9 +78,9 @@ func describe(err error, call *smithy.OperationError) string {
 	case noRegion || strings.Contains(err.Error(), "Missing Region"):
 		return "no AWS Region is set; pass --region, or set AWS_REGION"
 	case Denied(err) && action == "sts:AssumeRole":
-		return fmt.Sprintf("%s was denied (%s); let the caller assume the role, and check the role's trust policy and externalId", action, answer.ErrorMessage())
+		return fmt.Sprintf("%s was denied (%s); let the caller assume the role, and check the role's trust policy and externalId", action, steady(answer))
 	case Denied(err):
-		return fmt.Sprintf("%s was denied (%s); allow that action for the role that made the call", action, answer.ErrorMessage())
+		return fmt.Sprintf("%s was denied (%s); allow that action for the role that made the call", action, steady(answer))
 	case slices.Contains(badKeyCodes, Code(err)):
 		return fmt.Sprintf("AWS rejected the credentials (%s); sign in again, or choose others with --profile", answer.ErrorCode())
 	case Throttled(err):
@@ -88,11 +88,17 @@ func describe(err error, call *smithy.OperationError) string {
 	case noCredentials(err):
 		return "no AWS credentials were found; sign in, pass --profile, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 	case answered:
-		return fmt.Sprintf("%s failed: %s: %s", action, answer.ErrorCode(), answer.ErrorMessage())
+		return fmt.Sprintf("%s failed: %s: %s", action, answer.ErrorCode(), steady(answer))
 	case errors.Is(err, context.DeadlineExceeded) || unreachable:
 		return action + " got no answer; if this lasts, check the route to AWS (a function in a VPC needs NAT or a VPC endpoint)"
 	}
 	return fmt.Sprintf("%s failed: %v", action, call.Err)
+}
+
+// steady drops the encoded part of EC2's denials, which is long and new with every call.
+func steady(answer smithy.APIError) string {
+	message, _, _ := strings.Cut(answer.ErrorMessage(), " Encoded authorization failure message")
+	return message
 }
 
 // noCredentials goes by text because the SDK gives this failure no type.

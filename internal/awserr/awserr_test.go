@@ -28,6 +28,7 @@ func TestExplain(t *testing.T) {
 		passing bool
 	}{
 		{name: "denied", fault: &sandbox.Fault{Err: sandbox.Denied}, want: "elasticloadbalancing:DescribeTargetGroups was denied"},
+		{name: "denied as EC2 does", fault: &sandbox.Fault{Err: sandbox.Errorf("UnauthorizedOperation", "No. Encoded authorization failure message: x7")}, want: "denied (No.);"},
 		{name: "throttled", fault: &sandbox.Fault{Err: sandbox.Throttled}, want: "was throttled", passing: true},
 		{name: "AWS's fault", fault: &sandbox.Fault{Err: sandbox.Internal}, want: "failed: InternalFailure", passing: true},
 		{name: "dropped connection", fault: &sandbox.Fault{}, want: "got no answer", passing: true},
