@@ -116,14 +116,20 @@ func (f *follower) read(ctx context.Context) (result source.Result, err error) {
 	case <-f.wake: // this read covers every signal so far
 	default:
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	return f.source.Settings.Read(ctx, f.query)
+	// A read needs a large stack. Its own goroutine gives that back, where an idle follower would keep it.
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("panic: %v", cause)
+			}
+		}()
+		result, err = f.source.Settings.Read(ctx, f.query)
+	})
+	reading.Wait()
+	return result, err
 }
 
 // observe queues the bindings that have not heard of this result.
