@@ -50,7 +50,7 @@ func (s *Service) retire(ctx context.Context, req api.Request, surplus []store.R
 	var going []store.Record
 	for _, record := range surplus {
 		if why := blocker(record, unready); why != "" {
-			message := why + `; apply again once that one is ready, or run "targetsync delete ` + record.Name + `"`
+			message := why + `; once that one is ready, run "targetsync delete ` + record.Name + `"`
 			resp.Problems = append(resp.Problems, api.Problem{Name: record.Name, Message: message})
 			continue
 		}

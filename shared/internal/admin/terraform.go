@@ -56,7 +56,8 @@ func (s *Service) destroy(ctx context.Context, req api.Request) (api.Response, e
 	return s.remove(ctx, api.Request{Action: api.ActionDelete}, managed)
 }
 
-// update applies the new specs, then deletes the bindings that only the previous ones had.
+// update applies the new specs, then deletes the bindings that only the previous ones had. The
+// provider stores an input even if it failed, so one that is kept back is left to a person.
 func (s *Service) update(ctx context.Context, req api.Request, previous []json.RawMessage) (api.Response, error) {
 	resp, err := s.Do(ctx, req)
 	if err != nil {

@@ -46,6 +46,7 @@ func TestTerraformModule(t *testing.T) {
 		{"create", "", one, "", []string{"a Synced"}, 1},
 		{"update", one, two, "", []string{"a Synced"}, 2},
 		{"update", two, misspelt("b", ""), "a: it was not deleted", []string{"a Synced", "b Degraded SourceNotFound"}, 2},
+		{"update", misspelt("b", ""), two, "", []string{"a Synced"}, 2},
 		{"update", two, inYAML, "", []string{"b Synced"}, 2},
 		{"read", inYAML, inYAML, "create, update or delete", []string{"b Synced"}, 2},
 		{"delete", "", static("b", "bank", "10.0.1.1"), "", []string{"b Synced"}, 2},

@@ -56,7 +56,7 @@ func (p Printer) bindings(r api.Response, mood string) tally {
 		all.add(b)
 		effect := effects[b.Name]
 		unedited := effect == "" || effect == api.Unchanged
-		if len(r.Bindings) > manyBindings && effect != api.Pruned && (queued[b.Name] || unedited && uneventful(b)) {
+		if len(r.Bindings) > manyBindings && effect != api.Pruned && !b.NeedsAttention() && (queued[b.Name] || unedited && uneventful(b)) {
 			quiet++
 			continue
 		}
