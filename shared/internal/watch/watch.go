@@ -129,9 +129,11 @@ func (w *Watcher) swapRotations(rotations map[readKey]*rotation) map[readKey]*ro
 
 // sleep reports whether ctx is still live after d.
 func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
 	}
 	return ctx.Err() == nil
 }
