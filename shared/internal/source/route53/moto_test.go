@@ -59,7 +59,7 @@ func TestAgainstMoto(t *testing.T) {
 		"*.wild":  has("10.0.2.2"),
 		"a.wild":  has("10.0.2.2"),
 		"standby": {Err: "failover routing"},
-		"apl":     {Err: "but has api.example.com", NotFound: true},
+		"apl":     {Err: `but has "api.example.com"`, NotFound: true},
 	} {
 		expect(t, q, id, label+"."+domain, want)
 		expect(t, q, domain, label+"."+domain, want)

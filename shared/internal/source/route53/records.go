@@ -1,24 +1,20 @@
 package route53
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/aws/aws-sdk-go-v2/service/route53"
 	"github.com/aws/aws-sdk-go-v2/service/route53/types"
 
 	"github.com/targetsync/targetsync/shared/internal/source"
+	"github.com/targetsync/targetsync/shared/internal/source/awsread"
 )
 
-const (
-	pageSize  = 300
-	mostHints = 3
-)
+const pageSize = 300
 
 // records lists one zone for one read, asking about each name once.
 type records struct {
@@ -108,10 +104,5 @@ func instead(wanted string, existing []string) string {
 	if len(existing) == 0 {
 		return ""
 	}
-	distance := make(map[string]int, len(existing))
-	for _, name := range existing {
-		distance[name] = levenshtein.ComputeDistance(wanted, name)
-	}
-	slices.SortFunc(existing, func(a, b string) int { return cmp.Or(cmp.Compare(distance[a], distance[b]), cmp.Compare(a, b)) })
-	return ", but has " + strings.Join(existing[:min(len(existing), mostHints)], ", ")
+	return ", but has " + awsread.Nearest(wanted, existing)
 }

@@ -124,7 +124,7 @@ func TestRecords(t *testing.T) {
 			outcome{Err: "b.example.com uses latency routing"},
 		},
 		"a bad value":           {zone{"api": {simple("A", "10.0.1.1", "fd00::1")}}, outcome{Err: "not an IPv4 address"}},
-		"missing":               {zone{"apis": {one}, "aaa": {one}}, outcome{Err: "(Z1, private) has no record api.example.com, but has apis.example.com, aaa.example.com", NotFound: true}},
+		"missing":               {zone{"apis": {one}, "aaa": {one}}, outcome{Err: `(Z1, private) has no record api.example.com, but has "apis.example.com", "aaa.example.com"`, NotFound: true}},
 		"only names below":      {zone{"x.api": {one}, "*": {two}}, outcome{Err: "no record", NotFound: true}},
 		"covered by a wildcard": {zone{"*": {one}, "apj": {two}}, has("10.0.1.1")},
 		"nearest wildcard":      {zone{"api": {simple("CNAME", "a.b.c.example.com")}, "*.c": {one}, "*": {two}}, has("10.0.1.1")},
@@ -194,7 +194,7 @@ func TestZones(t *testing.T) {
 	f := newFixture()
 	f.set("api", simple("A", "10.0.1.1"))
 	f.AddZone(fake.Zone{ID: "Z2", Name: "example.org"})
-	expect(t, f.query, "exampel.com", "api.exampel.com", outcome{Err: "no hosted zone exampel.com, but has example.com (Z1, private)", NotFound: true})
+	expect(t, f.query, "exampel.com", "api.exampel.com", outcome{Err: `no hosted zone exampel.com, but has "example.com (Z1, private)"`, NotFound: true})
 	expect(t, f.query, "Z9", api, outcome{Err: "no hosted zone Z9, but has", NotFound: true})
 	expect(t, f.query, "Z2", api, outcome{Err: "not in the zone example.org (Z2, public)", NotFound: true})
 
