@@ -61,3 +61,9 @@ func (s *Store) Routed(ctx context.Context, keys ...route.Key) ([]string, error)
 	}
 	return slices.Sorted(maps.Keys(names)), nil
 }
+
+// AnyRouted reports whether some binding is filed under the key, at the cost of reading one.
+func (s *Store) AnyRouted(ctx context.Context, key route.Key) (bool, error) {
+	items, err := s.table.Query(ctx, routePartition(key), table.Page{Limit: 1, Cheap: true})
+	return len(items) > 0, err
+}
