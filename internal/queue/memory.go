@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"slices"
 	"sort"
 	"strconv"
@@ -26,6 +27,7 @@ type MemoryConfig struct {
 // Messages come out in the order in which they fall due.
 type Memory struct {
 	cfg MemoryConfig
+	arn string
 
 	mu      sync.Mutex
 	pending []*stored // in order of due
@@ -46,7 +48,7 @@ func NewMemory(cfg MemoryConfig) *Memory {
 		cfg.Now = time.Now
 	}
 	cfg.Visibility = cmp.Or(cfg.Visibility, 30*time.Second)
-	return &Memory{cfg: cfg, changed: make(chan struct{})}
+	return &Memory{cfg: cfg, arn: "memory:" + rand.Text(), changed: make(chan struct{})}
 }
 
 // Send implements Queue.
@@ -70,6 +72,10 @@ func (q *Memory) add(entries ...entry) {
 		q.sent++
 		q.insert(&stored{id: strconv.Itoa(q.sent), body: e.body, sentAt: now, due: now.Add(time.Duration(e.delaySeconds) * time.Second)})
 	}
+	q.wake()
+}
+
+func (q *Memory) wake() {
 	close(q.changed)
 	q.changed = make(chan struct{})
 }
@@ -90,13 +96,13 @@ func (q *Memory) Receive(limit int) []events.SQSMessage {
 		m := q.pending[0]
 		q.pending = q.pending[1:]
 		if q.cfg.MaxReceives > 0 && m.receives >= q.cfg.MaxReceives {
-			q.dead = append(q.dead, m.event())
+			q.dead = append(q.dead, m.event(q.arn))
 			continue
 		}
 		m.receives++
 		m.due = now.Add(q.cfg.Visibility)
 		q.insert(m)
-		batch = append(batch, m.event())
+		batch = append(batch, m.event(q.arn))
 	}
 	return batch
 }
@@ -106,10 +112,53 @@ func (q *Memory) Delete(messages ...events.SQSMessage) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, received := range messages {
-		q.pending = slices.DeleteFunc(q.pending, func(m *stored) bool {
-			return m.id == received.MessageId && m.receipt() == received.ReceiptHandle
-		})
+		q.remove(received)
 	}
+}
+
+func (q *Memory) remove(received events.SQSMessage) *stored {
+	i := slices.IndexFunc(q.pending, func(m *stored) bool {
+		return m.id == received.MessageId && m.receipt() == received.ReceiptHandle
+	})
+	if i < 0 {
+		return nil
+	}
+	m := q.pending[i]
+	q.pending = slices.Delete(q.pending, i, i+1)
+	return m
+}
+
+// Delivered implements Postponer.
+func (q *Memory) Delivered(m events.SQSMessage) bool { return m.EventSourceARN == q.arn }
+
+// Postpone implements Postponer.
+func (q *Memory) Postpone(_ context.Context, received events.SQSMessage, d time.Duration) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if m := q.remove(received); m != nil {
+		m.due = q.cfg.Now().Add(time.Duration(wholeSeconds(d)) * time.Second)
+		q.insert(m)
+		q.wake()
+	}
+	return nil
+}
+
+// Handler is a function that a queue invokes, and that reports which messages failed.
+type Handler func(context.Context, events.SQSEvent) (events.SQSEventResponse, error)
+
+// Hand does what Lambda's event source mapping does with a received batch: it invokes handle, and
+// deletes the messages that did not fail.
+func (q *Memory) Hand(ctx context.Context, batch []events.SQSMessage, handle Handler) error {
+	resp, err := handle(ctx, events.SQSEvent{Records: batch})
+	if err != nil {
+		return err
+	}
+	for _, m := range batch {
+		if !slices.Contains(resp.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: m.MessageId}) {
+			q.Delete(m)
+		}
+	}
+	return nil
 }
 
 // NextDue returns when Receive next has work, which may be in the past, or false if it has none.
@@ -161,12 +210,13 @@ func (q *Memory) DeadLetters() []events.SQSMessage {
 
 func (m *stored) receipt() string { return m.id + "/" + strconv.Itoa(m.receives) }
 
-func (m *stored) event() events.SQSMessage {
+func (m *stored) event(queueARN string) events.SQSMessage {
 	return events.SQSMessage{
-		MessageId:     m.id,
-		ReceiptHandle: m.receipt(),
-		Body:          m.body,
-		EventSource:   "aws:sqs",
+		MessageId:      m.id,
+		ReceiptHandle:  m.receipt(),
+		Body:           m.body,
+		EventSource:    "aws:sqs",
+		EventSourceARN: queueARN,
 		Attributes: map[string]string{
 			"ApproximateReceiveCount": strconv.Itoa(m.receives),
 			"SentTimestamp":           strconv.FormatInt(m.sentAt.UnixMilli(), 10),

@@ -10,10 +10,33 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/aws/aws-lambda-go/events"
 )
 
-// MaxDelay is SQS's limit on a message's delay.
-const MaxDelay = 15 * time.Minute
+const (
+	// MaxDelay is SQS's limit on a message's delay.
+	MaxDelay = 15 * time.Minute
+	// MaxReceives is how often the stack's queues deliver a message before it is a dead letter.
+	MaxReceives = 5
+	// BatchSize is the most messages that one call sends, or one invocation receives.
+	BatchSize = 10
+	// maxNameBytes is DynamoDB's limit on a sort key. A longer name would fail its whole batch's read.
+	maxNameBytes = 1024
+)
+
+// Lag says how the world may trail an event, and so which follow-up passes the event needs.
+type Lag string
+
+// The lags.
+const (
+	// LagReads is for an API whose reads are eventually consistent.
+	LagReads Lag = "reads"
+	// LagRecord is for a DNS record that resolvers may still have cached.
+	LagRecord Lag = "record"
+	// LagFailover is for a database whose name has yet to move.
+	LagFailover Lag = "failover"
+)
 
 // Message asks for one pass over a binding.
 type Message struct {
@@ -23,6 +46,12 @@ type Message struct {
 	// At is when the thing that prompted the message became true, or is due. A pass that began
 	// after At has covered it.
 	At time.Time `json:"at,omitzero"`
+	// Lag is set on a message that an event prompted.
+	Lag Lag `json:"lag,omitempty"`
+	// Until is set on a follow-up, to the time after which it may ask for no other.
+	Until time.Time `json:"until,omitzero"`
+	// Sweep is set if nothing but the binding's interval prompted the message.
+	Sweep bool `json:"sweep,omitempty"`
 	// SweepEvery is set by a stretched sweep, to the time between its visits.
 	SweepEvery time.Duration `json:"sweepEveryNanos,omitempty"`
 }
@@ -39,6 +68,14 @@ type Queue interface {
 	// Send queues any number of messages. One that fails does not stop the others, so after an
 	// error some may have been sent.
 	Send(ctx context.Context, messages ...Delayed) error
+}
+
+// Postponer is a Queue that can bring a received message back before its visibility timeout.
+type Postponer interface {
+	// Delivered reports whether the message came from this queue.
+	Delivered(m events.SQSMessage) bool
+	// Postpone makes the message due again after d, rounded up to whole seconds.
+	Postpone(ctx context.Context, m events.SQSMessage, d time.Duration) error
 }
 
 var errNoBinding = errors.New(`a queue message must name a "binding"`)
@@ -69,6 +106,9 @@ func Decode(body string) (Message, error) {
 	if m.Binding == "" {
 		return Message{}, errNoBinding
 	}
+	if len(m.Binding) > maxNameBytes {
+		return Message{}, fmt.Errorf(`a queue message's "binding" must be at most %d bytes`, maxNameBytes)
+	}
 	if m.SweepEvery < 0 {
 		return Message{}, errors.New(`a queue message's "sweepEveryNanos" must not be negative`)
 	}
@@ -86,11 +126,14 @@ func encodeAll(messages []Delayed) (entries []entry, firstErr error) {
 	for _, m := range messages {
 		body, err := m.Encode()
 		if err == nil {
-			delay := min(max(m.Delay, 0), MaxDelay)
-			entries = append(entries, entry{body, int32((delay + time.Second - 1) / time.Second)})
+			entries = append(entries, entry{body, wholeSeconds(m.Delay)})
 		} else if firstErr == nil {
 			firstErr = err
 		}
 	}
 	return entries, firstErr
+}
+
+func wholeSeconds(delay time.Duration) int32 {
+	return int32((min(max(delay, 0), MaxDelay) + time.Second - 1) / time.Second)
 }

@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
+	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
@@ -16,14 +20,12 @@ import (
 	"github.com/targetsync/targetsync/internal/backoff"
 )
 
-const (
-	batchSize = 10
-	// parallelBatches matches the idle connections that the SDK keeps for one host.
-	parallelBatches = 10
-)
+// parallelBatches matches the idle connections that the SDK keeps for one host.
+const parallelBatches = 10
 
 type sqsAPI interface {
 	SendMessageBatch(context.Context, *sqs.SendMessageBatchInput, ...func(*sqs.Options)) (*sqs.SendMessageBatchOutput, error)
+	ChangeMessageVisibility(context.Context, *sqs.ChangeMessageVisibilityInput, ...func(*sqs.Options)) (*sqs.ChangeMessageVisibilityOutput, error)
 	GetQueueAttributes(context.Context, *sqs.GetQueueAttributesInput, ...func(*sqs.Options)) (*sqs.GetQueueAttributesOutput, error)
 }
 
@@ -48,12 +50,23 @@ func (q *SQS) Waiting(ctx context.Context) (int, error) {
 	return strconv.Atoi(out.Attributes[string(count)])
 }
 
+// Delivered implements Postponer. A queue's ARN and its URL both end in its name.
+func (q *SQS) Delivered(m events.SQSMessage) bool {
+	return strings.HasSuffix(m.EventSourceARN, ":"+path.Base(q.url))
+}
+
+// Postpone implements Postponer.
+func (q *SQS) Postpone(ctx context.Context, m events.SQSMessage, d time.Duration) error {
+	_, err := q.api.ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{QueueUrl: &q.url, ReceiptHandle: &m.ReceiptHandle, VisibilityTimeout: wholeSeconds(d)})
+	return awserr.Explain(err)
+}
+
 // Send implements Queue.
 func (q *SQS) Send(ctx context.Context, messages ...Delayed) error {
 	entries, invalid := encodeAll(messages)
 	var group errgroup.Group
 	group.SetLimit(parallelBatches)
-	for batch := range slices.Chunk(entries, batchSize) {
+	for batch := range slices.Chunk(entries, BatchSize) {
 		group.Go(func() error { return q.sendBatch(ctx, batch) })
 	}
 	return cmp.Or(group.Wait(), invalid)

@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/targetsync/targetsync/internal/queue"
+	"github.com/targetsync/targetsync/shared/internal/store"
+	"github.com/targetsync/targetsync/shared/internal/trigger/sweep"
+)
+
+// These match the stack's mappings and timeouts.
+const (
+	eventWorkers = 5
+	sweepWorkers = 2
+	stepTimeout  = time.Minute
+)
+
+// Looking for edits reads every binding, so the more there are, the less often it is done.
+const (
+	pollPerBinding = 100 * time.Millisecond
+	minPoll        = 5 * time.Second
+)
+
+// Run sweeps, watches and reconciles in this process, and picks up the bindings that others write.
+// It fails only if it cannot read the table at the start. When ctx ends, it lets the passes under
+// way record what they did, and returns nil.
+func (e *Engine) Run(parent context.Context) error {
+	// The watcher would take a deadline for that of one invocation.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	defer cancel()
+	defer context.AfterFunc(parent, cancel)()
+
+	log, now := e.runner.Log, e.runner.Env.Now
+	config := queue.MemoryConfig{Now: now, Visibility: 2 * stepTimeout, MaxReceives: queue.MaxReceives}
+	events, sweeps := queue.NewMemory(config), queue.NewMemory(config)
+	edits := &editPoller{store: e.runner.Store, queue: events, now: now, seed: maphash.MakeSeed()}
+	if err := step(ctx, edits.poll); err != nil && ctx.Err() == nil {
+		return err
+	}
+	log.InfoContext(ctx, "running", "bindings", len(edits.seen))
+
+	var workers sync.WaitGroup
+	repeat := func(what string, wait func() time.Duration, do func(context.Context) error) {
+		workers.Go(func() {
+			for sleep(ctx, wait()) {
+				if err := step(ctx, do); err != nil && ctx.Err() == nil {
+					log.WarnContext(ctx, "cannot "+what+"; trying again", "error", err)
+				}
+			}
+		})
+	}
+	repeat("look for edits", edits.wait, edits.poll)
+
+	sweeper := &sweep.Sweeper{Store: e.runner.Store, Queue: sweeps, Metrics: e.runner.Metrics, Now: now, Log: log}
+	tick := now().Round(0)
+	repeat("sweep", func() time.Duration { return min(tick.Sub(now()), sweep.Tick) }, func(ctx context.Context) error {
+		if now().Sub(tick).Abs() >= sweep.Tick {
+			tick = now().Round(0) // The machine slept, or its clock was set.
+		}
+		_, err := sweeper.Sweep(ctx, tick)
+		tick = tick.Add(sweep.Tick)
+		return err
+	})
+
+	reconciler := e.newReconciler(events, sweeps)
+	for q, count := range map[*queue.Memory]int{events: eventWorkers, sweeps: sweepWorkers} {
+		for range count {
+			workers.Go(func() { consume(ctx, q, reconciler.Handle) })
+		}
+	}
+	err := e.newWatcher(events).Run(ctx)
+	cancel()
+	workers.Wait()
+	log.InfoContext(ctx, "stopped")
+	return err
+}
+
+func consume(ctx context.Context, q *queue.Memory, handle queue.Handler) {
+	for {
+		batch, err := q.Wait(ctx, queue.BatchSize)
+		if err != nil {
+			return
+		}
+		// A batch that fails comes back by itself.
+		_ = step(ctx, func(ctx context.Context) error { return q.Hand(ctx, batch, handle) })
+	}
+}
+
+func step(ctx context.Context, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	return do(ctx)
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// editPoller stands in for the table's stream.
+type editPoller struct {
+	store *store.Store
+	queue queue.Queue
+	now   func() time.Time
+	seed  maphash.Seed
+	// seen holds a hash of each binding's item.
+	seen map[string]uint64
+}
+
+func (p *editPoller) wait() time.Duration {
+	return min(max(minPoll, time.Duration(len(p.seen))*pollPerBinding), sweep.Tick)
+}
+
+func (p *editPoller) poll(ctx context.Context) error {
+	// editsPerSecond keeps a mass of edits, at about four calls each, within ELB's rate.
+	const editsPerSecond = 2
+	seen := map[string]uint64{}
+	var edited []queue.Delayed
+	err := sweep.Walk(ctx, p.store, func(r store.Record) {
+		seen[r.Name] = maphash.String(p.seed, r.Spec)
+		before, known := p.seen[r.Name]
+		if known && before != seen[r.Name] || !known && r.Spec != r.State.Spec {
+			delay := time.Duration(len(edited)/editsPerSecond) * time.Second
+			edited = append(edited, queue.Delayed{Message: queue.Message{Binding: r.Name, Cause: "binding changed", At: p.now()}, Delay: delay})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	p.seen = seen
+	return p.queue.Send(ctx, edited...)
+}

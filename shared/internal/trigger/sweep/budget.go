@@ -1,0 +1,93 @@
+package sweep
+
+import (
+	"maps"
+	"slices"
+	"sort"
+	"time"
+)
+
+const (
+	// callsPerSecond is half of what ELB allows one account in one Region.
+	callsPerSecond = 5
+	// unevenness is the room left for intervals over a minute, whose visits fall unevenly among
+	// the minutes.
+	unevenness = 1.25
+	// maxStretchMinutes only ends the search. It is room for some 300,000 destinations.
+	maxStretchMinutes = 24 * 60
+)
+
+// stretch sets how often each binding is visited. Where a scope's bindings ask for more than its
+// budget, the shortest intervals are raised to a common floor. It returns the highest such floor.
+func stretch(entries []*entry) (longest time.Duration) {
+	placeUnknown(entries)
+	demands := map[string]map[time.Duration]int{}
+	for _, e := range entries {
+		for scope, calls := range e.calls {
+			if demands[scope] == nil {
+				demands[scope] = map[time.Duration]int{}
+			}
+			demands[scope][e.interval] += calls
+		}
+	}
+	floors := map[string]time.Duration{}
+	for scope, demand := range demands {
+		floors[scope] = floorFor(demand)
+	}
+	for _, e := range entries {
+		e.every = e.interval
+		for scope := range e.calls {
+			e.every = max(e.every, floors[scope])
+		}
+		if e.every > e.interval {
+			longest = max(longest, e.every)
+		}
+	}
+	return longest
+}
+
+// placeUnknown charges the destinations that have not been found to the busiest scope.
+func placeUnknown(entries []*entry) {
+	totals := map[string]int{}
+	for _, e := range entries {
+		for scope, calls := range e.calls {
+			totals[scope] += calls
+		}
+	}
+	delete(totals, "")
+	busiest := ""
+	for _, scope := range slices.Sorted(maps.Keys(totals)) {
+		if totals[scope] > totals[busiest] {
+			busiest = scope
+		}
+	}
+	for _, e := range entries {
+		if calls := e.calls[""]; calls > 0 {
+			delete(e.calls, "")
+			e.calls[busiest] += calls
+		}
+	}
+}
+
+// floorFor takes calls by interval. Its steps are coarse because each change of floor gives the
+// stretched bindings new turns.
+func floorFor(demand map[time.Duration]int) time.Duration {
+	fits := func(floor time.Duration) bool {
+		rate := 0.0
+		for interval, calls := range demand {
+			every, weight := max(interval, floor), 1.0
+			if every > Tick {
+				weight = unevenness
+			}
+			rate += weight * float64(calls) / every.Seconds()
+		}
+		// The order of the sum must not decide a tie.
+		return rate <= callsPerSecond+1e-9
+	}
+	for _, floor := range []time.Duration{0, 15 * time.Second, 20 * time.Second, 30 * time.Second} {
+		if fits(floor) {
+			return floor
+		}
+	}
+	return Tick * time.Duration(1+sort.Search(maxStretchMinutes, func(i int) bool { return fits(Tick * time.Duration(1+i)) }))
+}
