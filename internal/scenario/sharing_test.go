@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"testing"
@@ -8,6 +9,8 @@ import (
 	"github.com/targetsync/targetsync/internal/rig"
 	"github.com/targetsync/targetsync/internal/sandbox"
 	"github.com/targetsync/targetsync/internal/sandbox/ecs"
+	"github.com/targetsync/targetsync/internal/table"
+	"github.com/targetsync/targetsync/internal/table/tabletest"
 	"github.com/targetsync/targetsync/internal/wiring"
 	"github.com/targetsync/targetsync/shared/api"
 )
@@ -172,4 +175,25 @@ func TestSixGroups(t *testing.T) {
 	s.sweeps(2)
 	s.holds(groups[2], "10.0.1.2:8080")
 	s.stands("orders", "Synced")
+}
+
+// The stream's pass for an earlier edit can fall between the two writes of a delete.
+func TestKeepTargetsOutlastsAnEditInFlight(t *testing.T) {
+	s := newStack(t)
+	group := s.CreateGroup(sandbox.Group{Name: "web"})
+	s.DNS.SetAddresses("web.example.com", ttl, "10.0.1.1")
+	s.apply("web", web, webGroup)
+	edit := table.Item{Key: table.Key{Partition: wiring.BindingPartition, Sort: "web"}, Format: 1, Spec: spec("web", web, webGroup, "interval: 5m")}
+	if err := s.Items.Put(t.Context(), edit, table.Condition{}); err != nil {
+		t.Fatal(err)
+	}
+
+	s.HookTable(func(_ context.Context, call tabletest.Call, apply func() error) error {
+		if call.Op == tabletest.Delete && call.Keys[0] == edit.Key {
+			s.named(api.ActionSync, "web")
+		}
+		return apply()
+	})
+	s.is(s.do(api.Request{Action: api.ActionDelete, Bindings: []string{"web"}, KeepTargets: true}).Condition, "Deleted")
+	s.holds(group, "10.0.1.1:80")
 }

@@ -32,7 +32,8 @@ func (p *pass) accept(ctx context.Context) (invalid, err error) {
 
 	// Revisions follow the clock so that a binding that is deleted and made again repeats none.
 	next.Revision = max(p.state.Revision+1, p.started.UnixMilli())
-	next.Deleting, next.KeepTargets = p.deleting, p.deleting && p.state.KeepTargets
+	// KeepTargets is set just before the item is deleted, so only a binding's return clears it.
+	next.Deleting, next.KeepTargets = p.deleting, p.state.KeepTargets && !p.state.Deleting
 	var named []binding.Destination
 	if !p.deleting {
 		named = p.spec.Destinations
