@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/aws/aws-lambda-go/lambda/messages"
 )
 
 const (
@@ -92,9 +95,12 @@ func (f Function) run(ctx context.Context, payload []byte) (reply Raw) {
 		}
 	}()
 	result, err := f.Handler(ctx, payload)
+	worded, asIs := errors.AsType[messages.InvokeResponse_Error](err)
 	switch {
 	case ctx.Err() != nil:
 		return functionError("Sandbox.Timedout", "Task timed out")
+	case asIs:
+		return functionError(worded.Type, worded.Message)
 	case err != nil:
 		// As aws-lambda-go does, name the error by its outermost type.
 		return functionError(reflect.Indirect(reflect.ValueOf(err)).Type().Name(), err.Error())
