@@ -9,8 +9,9 @@ import (
 	"net/http"
 	"sync"
 	"syscall"
-	"testing"
 	"time"
+
+	"github.com/aws/aws-lambda-go/lambda/messages"
 )
 
 // FunctionName is the only name that the emulator answers to.
@@ -27,7 +28,7 @@ type Function struct {
 
 // StartFunction starts the emulator with "NAME=value" entries for the function's environment. The
 // binary, from Build, starts with the first invocation. AWS_LAMBDA_FUNCTION_TIMEOUT is in seconds.
-func StartFunction(t testing.TB, binary string, env ...string) *Function {
+func StartFunction(t TB, binary string, env ...string) *Function {
 	t.Helper()
 	addr, runtimeAddr := FreeAddr(t), FreeAddr(t)
 	p := Start(t, Program{
@@ -49,7 +50,8 @@ func StartFunction(t testing.TB, binary string, env ...string) *Function {
 }
 
 // Invoke returns the function's response. A returned error, a crash and a timeout are all errors,
-// though the emulator reports some of them with status 200.
+// though the emulator reports some of them with status 200. One that has an errorType is a
+// messages.InvokeResponse_Error.
 func (f *Function) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	f.busy.Lock()
 	defer f.busy.Unlock()
@@ -66,9 +68,12 @@ func (f *Function) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var failure struct{ ErrorType string }
+	var failure messages.InvokeResponse_Error
 	_ = json.Unmarshal(body, &failure) // A response need not be an object.
-	if resp.StatusCode != http.StatusOK || !json.Valid(body) || failure.ErrorType != "" {
+	if failure.Type != "" {
+		return nil, failure
+	}
+	if resp.StatusCode != http.StatusOK || !json.Valid(body) {
 		return nil, fmt.Errorf("the function failed (%s): %s", resp.Status, body)
 	}
 	return body, nil

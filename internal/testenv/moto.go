@@ -9,7 +9,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
-	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -21,18 +20,32 @@ type Moto struct {
 	URL string
 }
 
-// StartMoto starts an empty moto. That takes seconds, so share one between subtests.
-func StartMoto(t testing.TB) *Moto {
+// StartMoto starts an empty moto. That takes seconds, so share one between subtests. Of the
+// "NAME=value" entries for its environment, MOTO_ACCOUNT_ID replaces Account.
+func StartMoto(t TB, env ...string) *Moto {
 	t.Helper()
 	addr := FreeAddr(t)
 	host, port, _ := net.SplitHostPort(addr)
-	Start(t, Program{Path: Tool(t, "moto_server"), Args: []string{"-H", host, "-p", port}, Ready: Listening(addr)})
+	Start(t, Program{Path: Tool(t, "moto_server"), Args: []string{"-H", host, "-p", port}, Env: env, Ready: Listening(addr)})
 	return &Moto{URL: "http://" + addr}
+}
+
+// Reset empties it.
+func (m *Moto) Reset(t TB) {
+	t.Helper()
+	resp, err := http.Post(m.URL+"/moto-api/reset", "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		t.Fatalf("resetting moto: %s", resp.Status)
+	}
 }
 
 // Serialised returns the same moto behind a proxy that lets one request through at a time, because
 // moto's conditional writes are not atomic across its threads. A long poll of SQS would block it.
-func (m *Moto) Serialised(t testing.TB) *Moto {
+func (m *Moto) Serialised(t TB) *Moto {
 	t.Helper()
 	upstream, err := url.Parse(m.URL)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
-	"testing"
 	"time"
 )
 
@@ -40,7 +39,7 @@ type Process struct {
 
 // Start runs a program and waits until it is ready. When the test ends, so do the program and its
 // children; if the test failed, the end of the program's output is logged.
-func Start(t testing.TB, program Program) *Process {
+func Start(t TB, program Program) *Process {
 	t.Helper()
 	name, dir := filepath.Base(program.Path), t.TempDir()
 	log, err := os.Create(filepath.Join(dir, "output.log"))
@@ -87,6 +86,21 @@ func (p *Process) Stop() {
 	})
 }
 
+// Signal sends sig to the process, waits for it to end and returns its exit status, which is -1 if
+// the signal killed it.
+func (p *Process) Signal(t TB, sig os.Signal) int {
+	t.Helper()
+	if err := p.cmd.Process.Signal(sig); err != nil {
+		t.Fatal(err)
+	}
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		t.Fatalf("%s is still running after the signal %q", filepath.Base(p.cmd.Path), sig)
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
 // Output returns what the process has written so far, to stdout and stderr.
 func (p *Process) Output() string {
 	out, err := os.ReadFile(p.logPath)
@@ -97,7 +111,7 @@ func (p *Process) Output() string {
 }
 
 // Eventually polls check until it returns nil, and fails the test if it never does.
-func Eventually(t testing.TB, what string, check func(context.Context) error) {
+func Eventually(t TB, what string, check func(context.Context) error) {
 	t.Helper()
 	if err := poll(t.Context(), check); err != nil {
 		t.Fatalf("waiting for %s: %v", what, err)
@@ -134,7 +148,7 @@ func Listening(addr string) func(context.Context) error {
 var handedOut sync.Map
 
 // FreeAddr returns a loopback host:port that is free for TCP and UDP, and never the same one twice.
-func FreeAddr(t testing.TB) string {
+func FreeAddr(t TB) string {
 	t.Helper()
 	var addr string
 	Eventually(t, "a free port", func(context.Context) error {
