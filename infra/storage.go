@@ -6,15 +6,13 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awssqs"
 	"github.com/aws/jsii-runtime-go"
 
+	"github.com/targetsync/targetsync/internal/queue"
 	"github.com/targetsync/targetsync/internal/wiring"
 )
 
-const (
-	// visibilitySeconds is the multiple of the consumer's timeout that Lambda advises, which leaves
-	// room to retry a throttled batch.
-	visibilitySeconds = 6 * reconcileSeconds
-	maxReceives       = 5
-)
+// visibilitySeconds is the multiple of the consumer's timeout that Lambda advises, which leaves
+// room to retry a throttled batch.
+const visibilitySeconds = 6 * reconcileSeconds
 
 func (s *Syncer) addTable() {
 	if stream := s.props.TableStreamArn; stream != "" {
@@ -44,20 +42,20 @@ func (s *Syncer) addTable() {
 }
 
 func (s *Syncer) addQueues() {
-	queue := func(id, name string, props awssqs.QueueProps) awssqs.Queue {
+	add := func(id, name string, props awssqs.QueueProps) awssqs.Queue {
 		props.QueueName = s.named(name)
 		props.Encryption = awssqs.QueueEncryption_SQS_MANAGED
 		props.EnforceSSL = jsii.Bool(true)
 		return awssqs.NewQueue(s.Construct, &id, &props)
 	}
-	s.deadLetters = queue("DeadLetters", "dead-letters", awssqs.QueueProps{RetentionPeriod: awscdk.Duration_Days(jsii.Number(14))})
+	s.deadLetters = add("DeadLetters", "dead-letters", awssqs.QueueProps{RetentionPeriod: awscdk.Duration_Days(jsii.Number(14))})
 	work := awssqs.QueueProps{
 		VisibilityTimeout: seconds(visibilitySeconds),
 		RetentionPeriod:   awscdk.Duration_Hours(jsii.Number(6)),
-		DeadLetterQueue:   &awssqs.DeadLetterQueue{Queue: s.deadLetters, MaxReceiveCount: jsii.Number(maxReceives)},
+		DeadLetterQueue:   &awssqs.DeadLetterQueue{Queue: s.deadLetters, MaxReceiveCount: jsii.Number(queue.MaxReceives)},
 	}
-	s.events = queue("EventQueue", "events", work)
-	s.sweeps = queue("SweepQueue", "sweep", work)
+	s.events = add("EventQueue", "events", work)
+	s.sweeps = add("SweepQueue", "sweep", work)
 }
 
 func seconds(n int) awscdk.Duration { return awscdk.Duration_Seconds(jsii.Number(n)) }

@@ -130,6 +130,7 @@ func once(context map[string]any, build func(awscdk.App) error) func(*testing.T)
 			for _, other := range *stack.Dependencies() {
 				made.dependencies[name] = append(made.dependencies[name], *other.Id())
 			}
+			//nolint:staticcheck // Messages still returns the deprecated type.
 			for _, m := range *stack.Messages() {
 				if m.Level != "INFO" {
 					made.complaints = append(made.complaints, fmt.Sprint(*m.Id, ": ", m.Entry.Data))

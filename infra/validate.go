@@ -92,7 +92,7 @@ func (p SyncerProps) validate() error {
 	found.literal("name", nameShape, p.Name)
 	p.validateNetwork(&found)
 	p.validateEndpoints(&found)
-	p.Grants.check(&found)
+	p.check(&found)
 	found.each("assumeRoleArns", roleShape, p.AssumeRoleArns...)
 	found.each("eksClusters", clusterShape, p.EksClusters...)
 	if p.TableStreamArn != "" {
