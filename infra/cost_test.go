@@ -53,7 +53,7 @@ func TestCostTable(t *testing.T) {
 		costs := []float64{
 			lambda(calls, minutes*given("A sweep's dispatch")+(changes+passes)*given("A pass, or an event's dispatch")),
 			lambda(minutes, minutes*given("A watch invocation")) + dynamo(refreshes*math.Ceil(n*stateKB/4)/2, minutes*given("Lease writes")),
-			dynamo(minutes*(math.Ceil(n*stateKB/4)+math.Ceil(n*bindingKB/4))+3*passes+changes*given("Read units for a change"),
+			dynamo(minutes*(math.Ceil(n*stateKB/4)+math.Ceil(n*bindingKB/4))/2+3*passes+changes*given("Read units for a change"),
 				n*minutes/5*math.Ceil(stateKB)+changes*given("Write units for a change")),
 			(2*minutes*given("Empty receives") + 2.1*passes) * given("SQS, a million requests") / 1e6,
 			(calls + minutes) * given("Log volume") / 1e6 * given("CloudWatch Logs, a GB"),
