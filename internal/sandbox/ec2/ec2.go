@@ -53,6 +53,7 @@ func Mount(w *sandbox.World) *Service {
 		s.operation("DescribeNetworkInterfaces", (*Region).describeInterfaces),
 		s.operation("DescribeSecurityGroups", (*Region).describeSecurityGroups),
 		s.operation("DescribeVpcEndpoints", (*Region).describeEndpoints),
+		s.operation("DescribeTags", (*Region).describeTags),
 	)
 	w.Mount(sandbox.Service{Name: "autoscaling", Protocol: sandbox.Query},
 		s.operation("DescribeAutoScalingGroups", (*Region).describeGroups),
