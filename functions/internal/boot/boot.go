@@ -1,0 +1,104 @@
+// Package boot is what the four functions share: their environment, their logs and their start.
+package boot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+
+	"github.com/targetsync/targetsync/internal/queue"
+	"github.com/targetsync/targetsync/internal/table"
+	"github.com/targetsync/targetsync/internal/wiring"
+)
+
+const (
+	// idleFor outlasts the gap between sweeps, and ends before a NAT gateway's 350 seconds do.
+	idleFor = 4 * time.Minute
+	// idlePerHost matches how many calls a pass makes at once.
+	idlePerHost = 32
+	// outsideHeapMB is left for the binary's own pages and Lambda's share.
+	outsideHeapMB = 48
+)
+
+// Env is what the stack gives a function.
+type Env struct {
+	AWS   aws.Config
+	Stack string
+	Table table.Table
+	// Sweeps is nil in a function that was not given that queue.
+	Events, Sweeps queue.Queue
+	Log            *slog.Logger
+}
+
+// Start serves the handler that build returns, and never returns. It exits at once if the table,
+// the event queue or any of the other variables is not set.
+func Start[In, Out any](build func(Env) func(context.Context, In) (Out, error), variables ...string) {
+	logs := newLogs(os.Stdout, os.Getenv("AWS_LAMBDA_LOG_LEVEL"))
+	env, err := load(variables)
+	env.Log = slog.New(logs)
+	if err != nil {
+		env.Log.Error("cannot start", "error", err)
+		os.Exit(1)
+	}
+	if limit := memoryLimit(os.Getenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE")); limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit)
+	}
+	handle := build(env)
+	lambda.Start(func(ctx context.Context, in In) (Out, error) {
+		logs.begin(ctx)
+		out, err := handle(ctx, in)
+		if err != nil {
+			env.Log.ErrorContext(ctx, "the invocation failed", "error", err)
+		}
+		return out, err
+	})
+}
+
+func load(variables []string) (Env, error) {
+	var missing []string
+	for _, name := range append([]string{"AWS_REGION", wiring.EnvTable, wiring.EnvEventQueue}, variables...) {
+		if os.Getenv(name) == "" {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) > 0 {
+		return Env{}, fmt.Errorf("the function's environment has no %s; deploy the stack again, which sets it", strings.Join(missing, " or "))
+	}
+	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
+		t.IdleConnTimeout, t.MaxIdleConnsPerHost = idleFor, idlePerHost
+	})
+	cfg, err := config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(client))
+	if err != nil {
+		return Env{}, fmt.Errorf("load the AWS configuration: %w", err)
+	}
+	env := Env{
+		AWS: cfg, Stack: cmp.Or(os.Getenv(wiring.EnvName), wiring.DefaultName),
+		Table: table.NewDynamo(cfg, os.Getenv(wiring.EnvTable)), Events: queue.NewSQS(cfg, os.Getenv(wiring.EnvEventQueue)),
+	}
+	if url := os.Getenv(wiring.EnvSweepQueue); url != "" {
+		env.Sweeps = queue.NewSQS(cfg, url)
+	}
+	return env, nil
+}
+
+// memoryLimit makes the collector work harder before Lambda would kill the function. It is 0 if
+// the size is not known.
+func memoryLimit(sizeMB string) int64 {
+	size, err := strconv.ParseInt(sizeMB, 10, 32)
+	if err != nil || size <= outsideHeapMB {
+		return 0
+	}
+	return min(size-outsideHeapMB, size*9/10) << 20
+}
