@@ -1,0 +1,36 @@
+package sweep
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+func TestEveryBindingGetsItsTurnsWithinTheBudget(t *testing.T) {
+	for _, tc := range []struct {
+		bindings        int
+		interval, every time.Duration
+	}{{3, 10 * time.Second, 10 * time.Second}, {3, 24 * time.Hour, 24 * time.Hour}, {300, Tick, Tick}, {3000, Tick, 13 * Tick}} {
+		var entries []*entry
+		for i := range tc.bindings {
+			entries = append(entries, &entry{name: fmt.Sprint("b", i), interval: tc.interval, calls: map[string]int{"home": 1}})
+		}
+		stretch(entries)
+		span := 2 * max(tc.every, Tick)
+		visits, calls := map[string]time.Duration{}, map[time.Time]int{}
+		for after := time.Duration(0); after < span; after += Tick {
+			tick := time.Unix(1773151207, 0).Add(after)
+			for _, m := range schedule(entries, tick, tick) {
+				visits[m.Binding]++
+				if calls[m.At]++; calls[m.At] > callsPerSecond {
+					t.Fatalf("%+v: over budget at %v", tc, m.At)
+				}
+			}
+		}
+		for _, e := range entries {
+			if visits[e.name] != span/tc.every {
+				t.Fatalf("%+v: %s had %d visits in %v", tc, e.name, visits[e.name], span)
+			}
+		}
+	}
+}
