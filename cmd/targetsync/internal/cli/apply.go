@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/targetsync/targetsync/cmd/targetsync/internal/render"
+	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/bindings"
+)
+
+// A part of a large input stays well inside Lambda's 6 MB and the function's time and memory.
+const (
+	partBindings = 250
+	partBytes    = 1 << 20
+)
+
+func specFlags(cmd *cobra.Command, req *api.Request) {
+	cmd.Flags().BoolVar(&req.Prune, "prune", false, "also delete the owner's bindings that are not in the files")
+	cmd.Flags().BoolVar(&req.TakeOver, "take-over", false, "replace bindings that have another owner")
+}
+
+func (s *session) planCommand() *cobra.Command {
+	var paths []string
+	var detailed bool
+	req := api.Request{Action: api.ActionPlan}
+	cmd := s.adminCommand(&cobra.Command{
+		Use:   "plan [-f FILE | NAME...]",
+		Short: "Show what would change, and why; writes nothing",
+		Example: `  targetsync plan -f orders.yaml
+  targetsync plan orders --force
+  targetsync plan -f bindings/ --prune --detailed-exitcode`,
+	}, &req, nil)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		req.Bindings = names
+		send := s.ask
+		if len(paths) > 0 {
+			send = func(ctx context.Context, req api.Request) (api.Response, error) { return s.sendFiles(ctx, req, paths) }
+		} else if err := req.Validate(); err != nil {
+			return err
+		}
+		resp, err := send(cmd.Context(), req)
+		if err != nil {
+			return err // Part of a plan would pass for the whole.
+		}
+		if err := s.report(resp, nil, render.Printer.Plan); err != nil || !detailed || !resp.Changes() {
+			return err
+		}
+		return exitChanges
+	}
+	fileFlag(cmd, &paths)
+	specFlags(cmd, &req)
+	cmd.Flags().BoolVar(&req.Force, "force", false, `show what "sync --force" would do`)
+	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 3 if there are changes")
+	return cmd
+}
+
+func (s *session) applyCommand() *cobra.Command {
+	var paths []string
+	var wait bool
+	var timeout time.Duration
+	req := api.Request{Action: api.ActionApply}
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Store bindings, none if any is invalid, and run their first pass",
+		Example: `  targetsync apply -f orders.yaml
+  targetsync apply -f bindings/ --prune --wait --timeout 5m`,
+		Annotations: map[string]string{callsAdmin: "true"},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if timeout <= 0 || cmd.Flags().Changed("timeout") && !wait {
+				return api.BadInput("--timeout takes a time above zero, such as 5m, and goes with --wait")
+			}
+			resp, err := s.sendFiles(cmd.Context(), req, paths)
+			if err == nil && wait {
+				err = s.wait(cmd.Context(), &resp, timeout)
+			}
+			return s.report(resp, err, render.Printer.Result)
+		},
+	}
+	requiredFileFlag(cmd, &paths)
+	specFlags(cmd, &req)
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until the targets are registered and healthy")
+	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "how long --wait waits")
+	return cmd
+}
+
+// sendFiles plans or applies the bindings in files, in as many parts as it takes.
+func (s *session) sendFiles(ctx context.Context, req api.Request, paths []string) (api.Response, error) {
+	var all api.Response
+	specs, err := s.readBindings(paths, req.Prune)
+	if err != nil {
+		return all, err
+	}
+	parts := split(req, specs)
+	if err := parts[0].Validate(); err != nil {
+		return all, err
+	}
+	bar := s.progress()
+	defer bar.Clear()
+	if req.Action == api.ActionApply && len(parts) > 1 {
+		for i, part := range parts {
+			part.CheckOnly = true
+			if err := s.pages(ctx, part, &api.Response{}, func() { bar.Show("check", i, len(parts)) }); err != nil {
+				return all, err
+			}
+		}
+	}
+	for _, part := range parts {
+		part.Backlog = len(all.Queued)
+		if err := s.pages(ctx, part, &all, func() { bar.Show(string(req.Action), len(all.Bindings), len(specs)) }); err != nil {
+			return all, err
+		}
+	}
+	return all, nil
+}
+
+// split spreads specs over copies of req. Only the last prunes, once the rest are safely stored.
+func split(req api.Request, specs []bindings.Binding) []api.Request {
+	prune := req.Prune
+	req.Prune = false
+	parts, size := []api.Request{req}, 0
+	for _, spec := range specs {
+		if n := len(parts[len(parts)-1].Specs); n == partBindings || n > 0 && size+len(spec.JSON) > partBytes {
+			parts, size = append(parts, req), 0
+		}
+		part := &parts[len(parts)-1]
+		part.Specs, size = append(part.Specs, json.RawMessage(spec.JSON)), size+len(spec.JSON)
+	}
+	if last := &parts[len(parts)-1]; prune {
+		last.Prune = true
+		for _, spec := range specs[:len(specs)-len(last.Specs)] {
+			last.Keep = append(last.Keep, spec.Name)
+		}
+	}
+	return parts
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/targetsync/targetsync/cmd/targetsync/internal/render"
+	"github.com/targetsync/targetsync/shared/api"
+)
+
+const pollEvery = 5 * time.Second
+
+func statusTable(p render.Printer, resp api.Response) { p.Table(resp.Bindings) }
+
+func (s *session) statusCommand() *cobra.Command {
+	var watch bool
+	req := api.Request{Action: api.ActionStatus}
+	table := func(p render.Printer, resp api.Response) {
+		switch {
+		case len(req.Bindings) > 0:
+			p.Describe(resp.Bindings)
+		case len(resp.Bindings) > 0:
+			p.Table(resp.Bindings)
+		default:
+			s.say(`No bindings yet; store one with "targetsync apply -f FILE".`)
+		}
+	}
+	cmd := s.adminCommand(&cobra.Command{
+		Use:   "status [NAME...]",
+		Short: "Show how bindings stand; with names, why each target is there or not",
+		Example: `  targetsync status
+  targetsync status orders
+  targetsync status --watch`,
+	}, &req, table)
+	once := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if !watch {
+			return once(cmd, names)
+		}
+		req.Bindings = names
+		return s.watch(cmd.Context(), req, table)
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing changes, until interrupted")
+	return cmd
+}
+
+// watch redraws a terminal on every poll, and elsewhere prints only what has changed. Once it has
+// had an answer it outlasts failures, which are likeliest just when someone is watching.
+func (s *session) watch(ctx context.Context, req api.Request, table view) error {
+	redraw := s.flags.output == outputTable && s.isTerminal(s.Stdout)
+	var last *api.Response
+	for {
+		resp, err := s.ask(ctx, req)
+		_, bad := errors.AsType[*api.InputError](err)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case bad || err != nil && last == nil:
+			return err
+		case err != nil:
+			s.say("warning: %v", err)
+		case redraw || last == nil || !reflect.DeepEqual(resp, *last):
+			if redraw {
+				_, _ = fmt.Fprint(s.out, render.ClearScreen)
+			} else if last != nil && s.flags.output == outputTable {
+				_, _ = fmt.Fprintln(s.out)
+			}
+			last = &resp
+			_ = s.report(resp, nil, table)
+		}
+		if s.out.err != nil || s.Sleep(ctx, pollEvery) != nil {
+			return s.out.err
+		}
+	}
+}
+
+func (s *session) getCommand() *cobra.Command {
+	return s.adminCommand(&cobra.Command{
+		Use:     "get [NAME...]",
+		Short:   "Print stored bindings, as YAML that apply accepts",
+		Example: "  targetsync get orders",
+	}, &api.Request{Action: api.ActionGet}, func(_ render.Printer, resp api.Response) {
+		if err := s.printSpecs(resp); err != nil {
+			s.out.err = err
+		}
+	})
+}
+
+func (s *session) historyCommand() *cobra.Command {
+	return s.adminCommand(&cobra.Command{
+		Use:     "history NAME",
+		Short:   "Show a binding's recent changes, with the cause and reason of each",
+		Example: "  targetsync history orders",
+	}, &api.Request{Action: api.ActionHistory}, func(p render.Printer, resp api.Response) {
+		if p.History(resp.History); len(resp.History) == 0 {
+			s.say("Nothing has changed lately.")
+		}
+	})
+}
+
+func (s *session) doctorCommand() *cobra.Command {
+	return s.adminCommand(&cobra.Command{
+		Use:   "doctor [NAME...]",
+		Short: "Check network paths, permissions, the trail and cluster access; changes nothing",
+		Example: `  targetsync doctor
+  targetsync doctor orders`,
+	}, &api.Request{Action: api.ActionDoctor}, func(p render.Printer, resp api.Response) { p.Checks(resp.Checks) })
+}

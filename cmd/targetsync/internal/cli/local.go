@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"log/slog"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/spf13/cobra"
+
+	"github.com/targetsync/targetsync/internal/table"
+	"github.com/targetsync/targetsync/shared/engine"
+)
+
+func (s *session) engine(cfg aws.Config, log bool) *engine.Engine {
+	handler := slog.DiscardHandler
+	switch {
+	case log && s.flags.output == outputJSON:
+		handler = slog.NewJSONHandler(s.Stderr, nil)
+	case log:
+		handler = slog.NewTextHandler(s.Stderr, nil)
+	}
+	return engine.New(engine.Config{AWS: cfg, Table: table.NewDynamo(cfg, s.flags.table), Log: slog.New(handler), Local: true})
+}
+
+func (s *session) initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "init",
+		Short:   "Create the table, if it is not there",
+		Example: "  targetsync init --table targetsync",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := s.aws(cmd.Context())
+			if err != nil {
+				return err
+			}
+			created, err := table.NewDynamo(cfg, s.flags.table).Create(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return s.show(map[string]any{"table": s.flags.table, "region": cfg.Region, "created": created}, func() {
+				outcome := " already exists in "
+				if created {
+					outcome = " was created in "
+				}
+				s.printer().Lines("The table " + s.flags.table + outcome + cfg.Region + ".")
+			})
+		},
+	}
+}
+
+func (s *session) runCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "run",
+		Short:   "Sweep, watch and reconcile in this process, until interrupted",
+		Example: "  targetsync run --table targetsync",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := s.aws(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if err := s.engine(cfg, true).Run(cmd.Context()); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/targetsync/targetsync/cmd/targetsync/internal/render"
+	"github.com/targetsync/targetsync/shared/api"
+)
+
+// syncWhileWaiting is how many bindings may each get a pass on every poll. More than that only have
+// their stored status read, to spare the ELB rate.
+const syncWhileWaiting = 10
+
+// wait brings the statuses in resp up to date until each is ready or needs a person.
+func (s *session) wait(ctx context.Context, resp *api.Response, timeout time.Duration) error {
+	deadline := s.Now().Add(timeout)
+	index := map[string]int{}
+	for i, b := range resp.Bindings {
+		index[b.Name] = i
+	}
+	for said := ""; ; {
+		var pending []string
+		for _, b := range resp.Bindings {
+			if b.State == api.Paused {
+				return fmt.Errorf(`%s is stored but paused, so there is nothing to wait for; run "targetsync resume %[1]s"`, b.Name)
+			}
+			if unsettled(b) {
+				pending = append(pending, b.Name)
+			}
+		}
+		if len(pending) == 0 {
+			resp.Queued = nil
+			return nil
+		}
+		first := resp.Bindings[index[pending[0]]]
+		what := fmt.Sprintf("%s (%d/%d healthy)", first.Name, first.Healthy, first.Wanted)
+		if len(pending) > 1 {
+			what += " and " + render.Count(len(pending)-1, "other")
+		}
+		left := deadline.Sub(s.Now())
+		if left <= 0 {
+			return fmt.Errorf(`gave up after %s waiting for %s; the bindings are stored, and "targetsync status %s" says more`, timeout, what, first.Name)
+		}
+		if what != said {
+			said = what
+			s.say("Waiting for %s...", what)
+		}
+		if err := s.Sleep(ctx, min(pollEvery, left)); err != nil {
+			return err
+		}
+		if err := s.poll(ctx, resp, pending, index); err != nil {
+			return err
+		}
+	}
+}
+
+// unsettled is true while waiting can still bring more healthy targets or finish a swap.
+func unsettled(b api.BindingStatus) bool {
+	if b.State != api.Synced && b.State != api.Progressing {
+		return false
+	}
+	// These two keep old targets for many minutes, and say nothing about the new ones.
+	holdsOnly := b.Reason == api.Lingering || b.Reason == api.StillInUse
+	return b.State == api.Progressing && !holdsOnly ||
+		slices.ContainsFunc(b.Destinations, func(d api.DestinationStatus) bool { return d.Waiting > 0 })
+}
+
+func (s *session) poll(ctx context.Context, resp *api.Response, names []string, index map[string]int) error {
+	req := api.Request{Action: api.ActionStatus, Bindings: names}
+	// In local mode nothing else runs passes, so a stored status would never move.
+	if s.flags.local || len(names) <= syncWhileWaiting {
+		req.Action = api.ActionSync
+	}
+	news, err := s.ask(ctx, req)
+	for _, b := range news.Bindings {
+		was := &resp.Bindings[index[b.Name]]
+		*was = withChangesOf(*was, b)
+	}
+	resp.Queued = slices.DeleteFunc(resp.Queued, func(name string) bool {
+		return resp.Bindings[index[name]].Reason != api.AwaitingPass
+	})
+	return err
+}
+
+// withChangesOf returns now, with the changes that the earlier passes made as well as its own.
+func withChangesOf(earlier, now api.BindingStatus) api.BindingStatus {
+	for _, old := range earlier.Destinations {
+		i := slices.IndexFunc(now.Destinations, func(d api.DestinationStatus) bool { return d.Name == old.Name && d.ARN == old.ARN })
+		if i < 0 {
+			if len(old.Changes) > 0 {
+				now.Destinations = append(now.Destinations, old)
+			}
+			continue
+		}
+		d := &now.Destinations[i]
+		d.Register, d.Deregister = union(old.Register, d.Register), union(old.Deregister, d.Deregister)
+		d.Changes, d.Owned = union(old.Changes, d.Changes), nil
+	}
+	for _, d := range now.Destinations {
+		slices.Sort(d.Register)
+		slices.Sort(d.Deregister)
+	}
+	return now
+}
+
+func union[T comparable](a, b []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(append(append([]T{}, a...), b...), func(v T) bool {
+		repeat := seen[v]
+		seen[v] = true
+		return repeat
+	})
+}
