@@ -45,6 +45,7 @@ func (s *Syncer) policy(f function, logGroupArn string) []statement {
 			[]string{"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"}, events, sweeps))
 	case admin:
 		policy = append(s.passPolicy(policy, wiring.BindingPartition), send(events, sweeps),
+			s.onTable("ListTable", []string{"dynamodb:Query"}),
 			allow("CheckQueues", []string{"sqs:GetQueueAttributes"}, events, sweeps),
 			allow("CheckTrails", []string{"cloudtrail:DescribeTrails", "cloudtrail:GetTrailStatus"}, "*").
 				because("doctor looks for any trail that covers the account, an organization's included."))
@@ -64,7 +65,7 @@ func (s *Syncer) passPolicy(policy []statement, alsoWrites ...string) []statemen
 	partitions := append([]string{"STATE", "LEDGER#*", "LEASE#*", "ROUTE#*", "HISTORY#*"}, alsoWrites...)
 	return slices.Concat(policy,
 		[]statement{
-			s.onTable("ReadTable", []string{"dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"}),
+			s.onTable("ReadTable", []string{"dynamodb:GetItem", "dynamodb:BatchGetItem"}),
 			s.onTable("WriteTable", []string{"dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:BatchWriteItem"}, partitions...),
 			describeDestinations(),
 		},
