@@ -44,7 +44,7 @@ func (e *forwardedError) Error() string { return e.logged.Error() }
 func (e *forwardedError) Unwrap() error { return e.logged }
 
 func forwarding(operation, endpoint string) Operation {
-	return Operation{Name: operation, Resources: tableOrQueue, Serve: func(r *Request) (any, error) {
+	return Operation{Name: operation, Resources: forwardedResources, Serve: func(r *Request) (any, error) {
 		request, err := http.NewRequestWithContext(r.Context(), r.HTTP.Method, endpoint+r.HTTP.URL.RequestURI(), bytes.NewReader(r.Body))
 		if err != nil {
 			return nil, err
@@ -69,7 +69,11 @@ func forwarding(operation, endpoint string) Operation {
 	}}
 }
 
-func tableOrQueue(r *Request) []string {
+// forwardedResources finds the destination of an ELB write, or else a table or a queue.
+func forwardedResources(r *Request) []string {
+	if strings.Contains(strings.ToLower(r.Form.Get("Action")), "register") {
+		return []string{cmp.Or(r.Form.Get("TargetGroupArn"), r.ARN(elbSigningName, "loadbalancer/"+r.Form.Get("LoadBalancerName")))}
+	}
 	var named struct{ TableName, QueueURL string }
 	switch err := r.JSON(&named); {
 	case err == nil && named.TableName != "":
