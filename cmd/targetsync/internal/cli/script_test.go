@@ -1,0 +1,160 @@
+package cli_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/targetsync/targetsync/cmd/targetsync/internal/cli"
+	"github.com/targetsync/targetsync/internal/rig"
+	"github.com/targetsync/targetsync/internal/sandbox"
+	"github.com/targetsync/targetsync/internal/sandbox/cloudtrail"
+)
+
+var update = flag.Bool("update", false, "rewrite the output that the scripts compare with")
+
+// envClock is the address at which a script's commands, each a process, share the sandbox's clock.
+const envClock = "TEST_CLOCK"
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"targetsync": func() {
+		ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt)
+		os.Exit(cli.App{
+			Version: "v1.2.3", Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv,
+			Now:   func() time.Time { return advanceClock(0) },
+			Sleep: func(_ context.Context, d time.Duration) error { advanceClock(d); return nil },
+		}.Run(ctx, os.Args[1:]...))
+	}})
+}
+
+func advanceClock(d time.Duration) time.Time {
+	reply, err := http.Get(os.Getenv(envClock) + "?" + d.String())
+	if err != nil {
+		panic(err)
+	}
+	defer reply.Body.Close()
+	text, _ := io.ReadAll(reply.Body)
+	now, err := time.Parse(time.RFC3339, string(text))
+	if err != nil {
+		panic(err)
+	}
+	return now
+}
+
+func TestScripts(t *testing.T) { runScripts(t, "testdata/script") }
+
+// stage is the world of one script. Only the script's own commands run passes in it.
+type stage struct {
+	*rig.Rig
+	groups map[string]*sandbox.Destination
+}
+
+func runScripts(t *testing.T, dir string, env ...string) {
+	workflow, err := os.ReadFile("../../../../examples/github-actions/bindings.yml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	commands := map[string]func(*testscript.TestScript, bool, []string){}
+	for name, run := range stageCommands(string(workflow)) {
+		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
+			if negated {
+				ts.Fatalf("%s cannot be negated", name)
+			}
+			run(ts, ts.Value(stageKey{}).(stage), args)
+		}
+	}
+	testscript.Run(t, testscript.Params{Dir: dir, UpdateScripts: *update, Cmds: commands, Setup: func(e *testscript.Env) error {
+		r := rig.New(rig.Options{Loopback: true})
+		e.Defer(r.Close)
+		cloudtrail.Mount(r.World)
+		clock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			d, _ := time.ParseDuration(req.URL.RawQuery)
+			r.Clock.Advance(d)
+			_, _ = io.WriteString(w, r.Now().Format(time.RFC3339))
+		}))
+		e.Defer(clock.Close)
+		e.Values[stageKey{}] = stage{r, map[string]*sandbox.Destination{}}
+		e.Vars = slices.Concat(e.Vars, env, []string{
+			envClock + "=" + clock.URL, "AWS_ENDPOINT_URL=" + *r.AWS.BaseEndpoint, "AWS_REGION=" + r.AWS.Region, "AWS_EC2_METADATA_DISABLED=true",
+			"AWS_ACCESS_KEY_ID=" + sandbox.AccessKey, "AWS_SECRET_ACCESS_KEY=" + sandbox.SecretKey,
+		})
+		return nil
+	}})
+}
+
+type stageKey struct{}
+
+func stageCommands(workflow string) map[string]func(*testscript.TestScript, stage, []string) {
+	duration := func(ts *testscript.TestScript, text string) time.Duration {
+		d, err := time.ParseDuration(text)
+		ts.Check(err)
+		return d
+	}
+	return map[string]func(*testscript.TestScript, stage, []string){
+		// exits STATUS PROGRAM ARG...
+		"exits": func(ts *testscript.TestScript, _ stage, args []string) {
+			err := ts.Exec(args[1], args[2:]...)
+			if failed, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(failed.ExitCode()) != args[0] {
+				ts.Fatalf("got %v, want exit status %s", err, args[0])
+			}
+		},
+		// workflow STEP runs a step of the GitHub Actions example.
+		"workflow": func(ts *testscript.TestScript, _ stage, args []string) {
+			step := regexp.MustCompile(`- name: ` + args[0] + `\n(?: +if: .*\n)? +run: targetsync (.+)`).FindStringSubmatch(workflow)
+			if step == nil {
+				ts.Fatalf("the workflow has no such step")
+			}
+			ts.Check(ts.Exec("targetsync", strings.Fields(step[1])...))
+		},
+		// group NAME [TIME-TO-HEALTHY]
+		"group": func(ts *testscript.TestScript, s stage, args []string) {
+			s.groups[args[0]] = s.CreateGroup(sandbox.Group{Name: args[0], InitialFor: duration(ts, append(args, "0s")[1])})
+		},
+		// register GROUP TARGET... does so as someone else.
+		"register": func(_ *testscript.TestScript, s stage, args []string) { s.groups[args[0]].Register(args[1:]...) },
+		// members GROUP TARGET...
+		"members": func(ts *testscript.TestScript, s stage, args []string) {
+			if got := s.groups[args[0]].Members(); !slices.Equal(got, args[1:]) {
+				ts.Fatalf("the group has %v", got)
+			}
+		},
+		// calls OPERATION COUNT
+		"calls": func(ts *testscript.TestScript, s stage, args []string) {
+			if got := s.Count(args[0]); strconv.Itoa(got) != args[1] {
+				ts.Fatalf("there were %d", got)
+			}
+		},
+		// dns NAME ADDRESS...
+		"dns": func(_ *testscript.TestScript, s stage, args []string) {
+			s.DNS.SetAddresses(args[0], 5*time.Second, args[1:]...)
+		},
+		"advance": func(ts *testscript.TestScript, s stage, args []string) { s.Clock.Advance(duration(ts, args[0])) },
+		// deny OPERATION lasts until allow.
+		"deny": func(_ *testscript.TestScript, s stage, args []string) {
+			s.Fail(sandbox.Fault{Match: sandbox.Match{Operation: args[0]}, Err: sandbox.Denied})
+		},
+		"allow": func(_ *testscript.TestScript, s stage, _ []string) { s.ClearFaults() },
+		// await GROUP TARGET... waits for a process in the background to make these the members.
+		"await": func(ts *testscript.TestScript, s stage, args []string) {
+			for deadline := time.Now().Add(2 * time.Minute); !slices.Equal(s.groups[args[0]].Members(), args[1:]); time.Sleep(50 * time.Millisecond) {
+				if time.Now().After(deadline) {
+					ts.Fatalf("the group has %v", s.groups[args[0]].Members())
+				}
+			}
+		},
+	}
+}
