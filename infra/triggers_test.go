@@ -12,7 +12,7 @@ import (
 	"quamina.net/go/quamina"
 )
 
-const samples = "testdata/events"
+const samples = "../events"
 
 // matcher returns a function that gives the names of the patterns that match an event.
 func matcher(t *testing.T, patterns map[string]string) func(event []byte) []string {
@@ -87,10 +87,6 @@ func TestEachSampleMatchesJustItsRule(t *testing.T) {
 		}
 		same(t, "rules for "+name, match(readSample(t, name)), want)
 	}
-	standby := strings.NewReplacer(`"aws.ec2"`, `"aws.autoscaling"`, `"ec2.amazonaws.com"`, `"autoscaling.amazonaws.com"`, "CreateTags", "EnterStandby").
-		Replace(string(readSample(t, "cloudtrail-ec2-create-tags.json")))
-	same(t, "rules for EnterStandby", match([]byte(standby)), []string{"standby-calls"})
-	delete(untried, "standby-calls")
 	same(t, "rules with no sample", slices.Sorted(maps.Keys(untried)), nil)
 }
 
