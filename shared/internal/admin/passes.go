@@ -199,9 +199,13 @@ func (s *Service) run(ctx context.Context, req api.Request, jobs []job) (resp ap
 	if len(jobs) == 0 {
 		return resp
 	}
+	cause := string(req.Action)
+	if req.Force {
+		cause += " --force"
+	}
 	requests := make([]pass.Request, len(jobs))
 	for i, j := range jobs {
-		requests[i] = pass.Request{Binding: j.name, Cause: string(req.Action), Force: req.Force, Manual: true}
+		requests[i] = pass.Request{Binding: j.name, Cause: cause, Force: req.Force, Manual: true}
 	}
 	passCtx, cancel := early(ctx, replyTime)
 	defer cancel()

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,7 +22,7 @@ const (
 func BenchmarkThousandsOfBindings(b *testing.B) {
 	const bindings = 3000
 	for _, command := range []string{"apply -f - --prune", "status"} {
-		b.Run(command[:5], func(b *testing.B) {
+		b.Run(strings.Fields(command)[0], func(b *testing.B) {
 			var invocations, largest int
 			var longest time.Duration
 			for b.Loop() {
