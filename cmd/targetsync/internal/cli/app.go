@@ -33,6 +33,10 @@ type App struct {
 	Sleep func(context.Context, time.Duration) error
 	// Backend, if set, is used in place of the one that the flags choose.
 	Backend Backend
+	// Files are files in memory, by name. -f looks here before it looks on disk.
+	Files map[string]string
+	// ForceColor colours the output although Stdout is no terminal.
+	ForceColor bool
 	// Extra are more commands, for those that run an App themselves and so cannot live here.
 	Extra []*cobra.Command
 }

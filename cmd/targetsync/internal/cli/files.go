@@ -42,6 +42,10 @@ func (s *session) readFiles(paths []string) ([]bindings.File, error) {
 	var files []bindings.File
 	seen := map[string]bool{}
 	for _, path := range paths {
+		if text, given := s.Files[path]; given {
+			files = append(files, bindings.File{Name: path, Content: []byte(text)})
+			continue
+		}
 		names, err := expand(path)
 		if err != nil {
 			return nil, unreadable(path, err)

@@ -24,13 +24,19 @@ func (s *stickyWriter) Write(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-func (s *session) isTerminal(w io.Writer) bool {
+func (a App) isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && s.Getenv("TERM") != "dumb" && enableEscapes(file)
+	return ok && term.IsTerminal(int(file.Fd())) && a.Getenv("TERM") != "dumb" && enableEscapes(file)
+}
+
+// Color reports whether what goes to Stdout is coloured.
+func (a App) Color() bool {
+	a = a.withDefaults()
+	return a.ForceColor || a.isTerminal(a.Stdout) && a.Getenv("NO_COLOR") == ""
 }
 
 func (s *session) printer() render.Printer {
-	return render.Printer{W: s.out, Now: s.Now(), Color: s.isTerminal(s.Stdout) && s.Getenv("NO_COLOR") == ""}
+	return render.Printer{W: s.out, Now: s.Now(), Color: s.Color()}
 }
 
 func (s *session) progress() render.Progress {
