@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/targetsync/targetsync/cmd/targetsync/internal/cli"
+	"github.com/targetsync/targetsync/cmd/targetsync/internal/demo"
 )
 
 // version is set by the linker in a release build.
@@ -18,5 +19,6 @@ func main() {
 	// The first signal asks for a clean stop; a second one is no longer caught.
 	context.AfterFunc(ctx, stop)
 	app := cli.App{Version: version, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv}
+	app.Extra = append(app.Extra, demo.Command(app.Color()))
 	os.Exit(app.Run(ctx, os.Args[1:]...))
 }
