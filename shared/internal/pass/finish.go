@@ -145,7 +145,7 @@ func (p *pass) routes() []route.Key {
 	}
 	for _, from := range p.used {
 		keys = append(keys, from.Routes...)
-		if from.err != nil || len(from.Failed) > 0 {
+		if !p.edited && (from.err != nil || len(from.Failed) > 0) {
 			// What it would have told us is unknown, and its events matter most now.
 			keys = append(keys, p.state.Routes...)
 		}
