@@ -50,6 +50,8 @@ type Message struct {
 	Lag Lag `json:"lag,omitempty"`
 	// Until is set on a follow-up, to the time after which it may ask for no other.
 	Until time.Time `json:"until,omitzero"`
+	// Shared is set on a follow-up that other instances of the function may have queued too.
+	Shared bool `json:"shared,omitempty"`
 	// Sweep is set if nothing but the binding's interval prompted the message.
 	Sweep bool `json:"sweep,omitempty"`
 	// SweepEvery is set by a stretched sweep, to the time between its visits.

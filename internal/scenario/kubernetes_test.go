@@ -140,9 +140,7 @@ func TestNodePortChange(t *testing.T) {
 		after time.Duration
 		ports []string
 	}{{89 * time.Second, []string{node + ":30080", node + ":31080"}}, {12 * time.Second, []string{node + ":31080"}}} {
-		if err := s.Advance(t.Context(), stage.after); err != nil {
-			t.Fatal(err)
-		}
+		s.unswept(stage.after)
 		s.holds(group, stage.ports...)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/targetsync/targetsync/internal/rig"
 	"github.com/targetsync/targetsync/internal/sandbox"
 	"github.com/targetsync/targetsync/internal/sandbox/ecs"
-	"github.com/targetsync/targetsync/internal/table"
 	"github.com/targetsync/targetsync/internal/table/tabletest"
 	"github.com/targetsync/targetsync/internal/wiring"
 	"github.com/targetsync/targetsync/shared/api"
@@ -183,13 +182,10 @@ func TestKeepTargetsOutlastsAnEditInFlight(t *testing.T) {
 	group := s.CreateGroup(sandbox.Group{Name: "web"})
 	s.DNS.SetAddresses("web.example.com", ttl, "10.0.1.1")
 	s.apply("web", web, webGroup)
-	edit := table.Item{Key: table.Key{Partition: wiring.BindingPartition, Sort: "web"}, Format: 1, Spec: spec("web", web, webGroup, "interval: 5m")}
-	if err := s.Items.Put(t.Context(), edit, table.Condition{}); err != nil {
-		t.Fatal(err)
-	}
+	s.write("web", spec("web", web, webGroup, "interval: 5m"))
 
 	s.HookTable(func(_ context.Context, call tabletest.Call, apply func() error) error {
-		if call.Op == tabletest.Delete && call.Keys[0] == edit.Key {
+		if call.Op == tabletest.Delete && call.Keys[0] == itemKey("web") {
 			s.named(api.ActionSync, "web")
 		}
 		return apply()

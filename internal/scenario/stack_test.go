@@ -14,6 +14,7 @@ import (
 	"github.com/targetsync/targetsync/internal/sandbox/eks"
 	"github.com/targetsync/targetsync/internal/sandbox/kube"
 	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/dispatch"
 )
 
 const ttl = 5 * time.Second
@@ -29,7 +30,11 @@ type stack struct {
 // newStack also checks that nothing but targets is written to AWS.
 func newStack(t *testing.T) *stack {
 	t.Parallel()
-	r := rig.New(rig.Options{})
+	return stackWith(t, rig.Options{})
+}
+
+func stackWith(t *testing.T, options rig.Options) *stack {
+	r := rig.New(options)
 	t.Cleanup(r.Close)
 	s := &stack{Rig: r, t: t, machines: ec2.Mount(r.World), eks: eks.Mount(r.World)}
 	r.After(s.checkHarmless)
@@ -37,7 +42,7 @@ func newStack(t *testing.T) *stack {
 }
 
 func (s *stack) checkHarmless(_ context.Context, call sandbox.Call) {
-	allowed := []string{"describe", "list", "get", "assumerole", "registertargets", "deregistertargets", "registerinstances", "deregisterinstances"}
+	allowed := []string{"describe", "list", "get", "assumerole", "invoke", "registertargets", "deregistertargets", "registerinstances", "deregisterinstances"}
 	if !slices.ContainsFunc(allowed, func(verb string) bool { return strings.HasPrefix(strings.ToLower(call.Operation), verb) }) {
 		s.t.Errorf("%s %s is neither a read nor a change of targets", call.Service, call.Operation)
 	}
@@ -80,11 +85,45 @@ func (s *stack) named(action api.Action, name string) api.BindingStatus {
 	return s.do(api.Request{Action: action, Bindings: []string{name}})
 }
 
+func (s *stack) ok(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// bind makes an ip group, and a binding of the same name that feeds it.
+func (s *stack) bind(name, source string, policy ...string) *sandbox.Destination {
+	s.t.Helper()
+	group := s.CreateGroup(sandbox.Group{Name: name})
+	s.apply(name, source, "{targetGroup: "+name+"}", policy...)
+	s.ok(s.Drain(s.t.Context()))
+	return group
+}
+
 // sweeps lets the schedule run for n intervals.
 func (s *stack) sweeps(n int) {
 	s.t.Helper()
-	if err := s.Advance(s.t.Context(), time.Duration(n)*time.Minute); err != nil {
-		s.t.Fatal(err)
+	s.ok(s.Advance(s.t.Context(), time.Duration(n)*time.Minute))
+}
+
+// unswept lets time pass with the schedule off.
+func (s *stack) unswept(d time.Duration) {
+	s.t.Helper()
+	s.ok(s.AdvanceUnswept(s.t.Context(), d))
+}
+
+func (s *stack) deliver(event []byte) dispatch.Outcome {
+	s.t.Helper()
+	outcome, err := s.Deliver(s.t.Context(), event)
+	s.ok(err)
+	return outcome
+}
+
+func (s *stack) count(what string, got, want int) {
+	s.t.Helper()
+	if got != want {
+		s.t.Errorf("%s: %d, want %d", what, got, want)
 	}
 }
 

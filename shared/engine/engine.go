@@ -22,7 +22,7 @@ import (
 	"github.com/targetsync/targetsync/shared/internal/admin"
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/catalog"
-	"github.com/targetsync/targetsync/shared/internal/destination"
+	"github.com/targetsync/targetsync/shared/internal/destination/sdk"
 	"github.com/targetsync/targetsync/shared/internal/pass"
 	"github.com/targetsync/targetsync/shared/internal/source"
 	"github.com/targetsync/targetsync/shared/internal/store"
@@ -70,7 +70,7 @@ func New(cfg Config) *Engine {
 	pool := access.NewPool(cfg.AWS)
 	runner := &pass.Runner{
 		Store: store.New(cfg.Table), Parser: binding.Parser{Kinds: catalog.Kinds()},
-		Destinations: destination.NewDirectory(pool, cfg.Now),
+		Destinations: sdk.NewDirectory(pool, cfg.Now),
 		Env:          source.Env{Pool: pool, Now: cfg.Now, Resolvers: cfg.Resolvers, Dial: cfg.Dial, Local: cfg.Local},
 		Log:          cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)),
 	}
@@ -84,7 +84,7 @@ func New(cfg Config) *Engine {
 }
 
 func (e *Engine) newReconciler(events, sweeps queue.Queue) *reconcile.Reconciler {
-	return &reconcile.Reconciler{Runner: e.runner, Events: events, Sweeps: sweeps, Now: e.runner.Env.Now, Log: e.runner.Log}
+	return &reconcile.Reconciler{Runner: e.runner, Leases: e.runner.Store, Events: events, Sweeps: sweeps, Now: e.runner.Env.Now, Log: e.runner.Log}
 }
 
 func (e *Engine) newWatcher(events queue.Queue) *watch.Watcher {

@@ -61,7 +61,7 @@ func (w *work) followUps(known *recollection, now time.Time) (messages []queue.M
 	}
 	add := func(d delivery, at, until time.Time) {
 		cause := followUpCause + cmp.Or(strings.TrimPrefix(d.Cause, followUpCause), "queue")
-		messages = append(messages, queue.Message{Binding: w.binding, Cause: cause, At: at, Until: until})
+		messages = append(messages, queue.Message{Binding: w.binding, Cause: cause, At: at, Until: until, Shared: w.flooded})
 	}
 	// These carry no Lag, so they ask for none of their own kind.
 	for _, d := range w.all {

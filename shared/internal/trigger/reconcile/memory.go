@@ -37,6 +37,8 @@ type recollection struct {
 	cachedTo time.Time
 	// calmAt is when the allowance of idle passes is whole again.
 	calmAt time.Time
+	// floodEnds is when the last flood of events counts as over.
+	floodEnds time.Time
 	// promised are the follow-ups that this process has queued and that are not yet due.
 	promised []queue.Message
 }

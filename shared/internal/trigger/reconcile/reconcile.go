@@ -29,6 +29,8 @@ type Runner interface {
 // Reconciler is safe for concurrent use. Keep it for the life of the process.
 type Reconciler struct {
 	Runner Runner
+	// Leases lets the instances of the function share a flood of events.
+	Leases Leases
 	// Events takes the follow-ups. Messages come from it and from Sweeps.
 	Events, Sweeps queue.Queue
 	Now            func() time.Time
@@ -51,6 +53,8 @@ type work struct {
 	open []delivery
 	// putOff is set if a follow-up is to stand for them.
 	putOff bool
+	// flooded is set while the binding's events arrive faster than they are taken.
+	flooded bool
 	// result is nil if no pass ran.
 	result *pass.Result
 	// err is why the messages have not been answered.
@@ -99,7 +103,9 @@ func (r *Reconciler) run(ctx context.Context, works []*work) {
 		r.memory.with(w.binding, began, func(known *recollection) {
 			w.open = slices.DeleteFunc(slices.Clone(w.all), known.covers)
 			w.putOff = len(w.open) > 0 && w.onlyNewEvents() && known.stormy(began)
+			w.flooded = known.inFlood(w, began)
 		})
+		r.share(ctx, w, began)
 		if len(w.open) > 0 && !w.putOff {
 			running, requests = append(running, w), append(requests, w.request())
 		}
