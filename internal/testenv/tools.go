@@ -72,7 +72,8 @@ func Build(t TB, pkg string) string {
 		// A folder for each test binary, as packages are tested side by side. It is kept, which
 		// spares the next run from linking.
 		binary := filepath.Join(root, "build", "test", filepath.Base(os.Args[0]), filepath.FromSlash(pkg), path.Base(pkg))
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, pkg)
+		// The tag is the stack's. Without it, net/rpc makes the linker keep every method of every SDK client.
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=lambda.norpc", "-ldflags=-s -w", "-o", binary, pkg)
 		cmd.Dir = root
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("go build %s: %w\n%s", pkg, err, out)
