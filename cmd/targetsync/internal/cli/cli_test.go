@@ -195,8 +195,9 @@ func TestEveryCommandHasAnExampleAndIsDocumented(t *testing.T) {
 				t.Errorf("docs/cli.md lacks %s", word)
 			}
 		}
+		_, examples, _ := strings.Cut(help, "Examples:")
 		// An example must get past the parser, which --help then stops.
-		for _, example := range regexp.MustCompile(`(?m)^  targetsync (`+name+` .+)$`).FindAllStringSubmatch(help[strings.Index(help, "Examples:"):], -1) {
+		for _, example := range regexp.MustCompile(`(?m)^  targetsync (`+name+` .+)$`).FindAllStringSubmatch(examples, -1) {
 			term.run(0, "", example[1]+" --help")
 		}
 	}
