@@ -31,13 +31,16 @@ OFFLINE := env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN \
 INTEGRATION_PKGS = $(shell go list -e -tags integration -f '{{.ImportPath}} {{.Dir}}' $(PKGS) | \
 	while read -r pkg dir; do grep -qs '^//go:build integration' "$$dir"/*_test.go && echo "$$pkg"; done)
 
-.PHONY: help demo test test-integration lint bench build dist synth deploy tools clean
+.PHONY: help demo picture test test-integration test-release invoke lint bench build dist synth deploy tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: ## Run the real handlers against the built-in sandbox; needs no AWS account
 	@$(OFFLINE) go run ./cmd/targetsync demo
+
+picture: ## Draw docs/cli.svg, and record the demo's expected output, from what the CLI prints now
+	@$(OFFLINE) go test ./cmd/targetsync/internal/demo -run 'TestPicture|TestDemo' -update
 
 test: $(CDK) ## Run the tests that need only Go and Node
 	@$(OFFLINE) go test $(TESTFLAGS) $(PKGS)
@@ -46,8 +49,15 @@ test-integration: tools $(CDK) ## Run the tests against moto, CoreDNS, Kubernete
 	@$(OFFLINE) go test -tags integration -count=1 -timeout 15m $(TESTFLAGS) \
 		$(or $(INTEGRATION_PKGS),$(error no package in $(PKGS) has integration tests))
 
+test-release: tools $(CDK) ## Try the last commit from outside the checkout: dist, go install and the constructs
+	@$(OFFLINE) go test -tags release -count=1 -timeout 30m $(TESTFLAGS) ./integration
+
+invoke: tools ## Give EVENT to a built FUNCTION, under the Lambda emulator, against the sandbox and moto
+	@go build -buildvcs=false -o build/invoke ./integration/invoke
+	@build/invoke "$$FUNCTION" "$$EVENT"
+
 lint: $(LINT) ## Run go vet and golangci-lint
-	go vet -tags integration $(PKGS)
+	go vet -tags integration,release $(PKGS)
 	$(LINT) run $(PKGS)
 
 bench: tools ## Run the benchmarks, one package at a time
