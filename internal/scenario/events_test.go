@@ -241,3 +241,20 @@ func TestOnlyMalformedMessagesAreDeadLetters(t *testing.T) {
 	}
 	s.quiet()
 }
+
+func TestAnEventForManyBindingsKeepsToTheRate(t *testing.T) {
+	s := newStack(t)
+	var groups []*sandbox.Destination
+	for i := range 40 {
+		groups = append(groups, s.CreateGroup(sandbox.Group{Name: fmt.Sprint("b", i)}))
+		s.write(fmt.Sprint("b", i), spec(fmt.Sprint("b", i), fixed, fmt.Sprintf("{targetGroup: b%d}", i)))
+	}
+	s.SetQuirks(sandbox.Quirks{RateLimits: true})
+	s.unswept(30 * time.Second)
+	for _, group := range groups {
+		s.holds(group, "10.0.1.1:80")
+	}
+	s.count("woken", s.deliver(rig.APICall("elasticloadbalancing", "DeregisterTargets", rig.Fields{"omitted": "true"})).Queued, 40)
+	s.quiet()
+	s.count("throttled calls", len(s.Calls(sandbox.Match{When: func(c sandbox.Call) bool { return c.Code == sandbox.Throttled.Code }})), 0)
+}

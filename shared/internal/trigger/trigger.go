@@ -19,6 +19,27 @@ import (
 	"github.com/targetsync/targetsync/shared/internal/trigger/sweep"
 )
 
+// An event may concern thousands of bindings. Past the first few, their passes are spread out, so
+// that they neither use up ELB's rate nor stand in the way of other events.
+const (
+	wokenAtOnce = 10
+	// checkGap suits a pass of one call, and editGap one of four, at half of that rate.
+	checkGap = 200 * time.Millisecond
+	editGap  = 4 * checkGap
+	// massEdit is the size of a batch from the stream that probably has many more behind it.
+	massEdit = 50
+)
+
+func gapFor(hint event.Hint) time.Duration {
+	switch edits := len(hint.Bindings); {
+	case edits >= massEdit:
+		return queue.MaxDelay / time.Duration(edits)
+	case edits > 0:
+		return editGap
+	}
+	return checkGap
+}
+
 // Dispatcher is safe for concurrent use.
 type Dispatcher struct {
 	Parser  event.Parser
@@ -86,8 +107,10 @@ func (d *Dispatcher) wake(ctx context.Context, hint event.Hint, outcome *Outcome
 		return event.NoBinding
 	}
 	messages := make([]queue.Delayed, len(names))
+	gap := gapFor(hint)
 	for i, name := range names {
 		messages[i].Message = queue.Message{Binding: name, Cause: hint.Cause, At: at, Lag: hint.Lag}
+		messages[i].Delay = time.Duration(max(0, i+1-wokenAtOnce)) * gap % queue.MaxDelay
 	}
 	if err := d.Events.Send(ctx, messages...); err != nil {
 		return fmt.Errorf("queue the bindings for %s: %w", hint.Cause, err)
