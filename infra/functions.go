@@ -124,7 +124,7 @@ func (s *Syncer) environment(f function) *map[string]*string {
 	if f != watch {
 		env[wiring.EnvSweepQueue] = s.sweeps.QueueUrl()
 	}
-	if watcher, on := s.functions[watch.name]; on && (f == dispatch || f == admin) {
+	if watcher, on := s.functions[watch.name]; on && f == dispatch {
 		env[wiring.EnvWatchFunction] = watcher.FunctionName()
 	}
 	if f == dispatch {

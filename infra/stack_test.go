@@ -105,7 +105,7 @@ func TestFunctions(t *testing.T) {
 	for id, variables := range map[string]string{
 		"Watch":     common,
 		"Reconcile": common + sweep,
-		"Admin":     common + sweep + watcher,
+		"Admin":     common + sweep,
 		"Dispatch":  common + sweep + watcher + `, "TARGETSYNC_OWN_ROLES": "<targetsync-reconcile-<Region>>,<targetsync-admin-<Region>>"`,
 	} {
 		tpl.expect(t, tpl.one(t, "Lambda::Function", id), `{"Environment": {"Variables": {`+variables+`}},

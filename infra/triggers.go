@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awss3"
 	"github.com/aws/jsii-runtime-go"
 
+	"github.com/targetsync/targetsync/internal/queue"
 	"github.com/targetsync/targetsync/internal/wiring"
 )
 
@@ -18,7 +19,6 @@ import (
 const (
 	eventConcurrency = 5
 	sweepConcurrency = 2
-	queueBatchSize   = 10
 )
 
 // pattern is an EventBridge event pattern.
@@ -100,7 +100,7 @@ func (s *Syncer) addMappings() {
 		awslambda.NewCfnEventSourceMapping(s.Construct, &id, &awslambda.CfnEventSourceMappingProps{
 			FunctionName:          s.functions[reconcile.name].FunctionName(),
 			EventSourceArn:        queueArn,
-			BatchSize:             jsii.Number(queueBatchSize),
+			BatchSize:             jsii.Number(queue.BatchSize),
 			FunctionResponseTypes: jsii.Strings("ReportBatchItemFailures"),
 			ScalingConfig:         &awslambda.CfnEventSourceMapping_ScalingConfigProperty{MaximumConcurrency: jsii.Number(concurrency)},
 		})
