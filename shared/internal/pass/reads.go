@@ -19,6 +19,8 @@ import (
 type reads struct {
 	runner *Runner
 	byKey  memo[*read]
+	// workspace is shared by all who share the reads.
+	workspace workspace
 }
 
 // read is one answer from a source. It is never changed.
@@ -38,7 +40,7 @@ type use struct {
 	instances bool
 }
 
-func newReads(r *Runner) *reads { return &reads{runner: r} }
+func newReads(r *Runner) *reads { return &reads{runner: r, workspace: newWorkspace()} }
 
 func (r *Runner) query(s binding.Source, form target.Form) source.Query {
 	return source.Query{Env: r.Env, Access: s.Access, Instances: s.Kind.ReadsByForm && form == target.Instance}

@@ -99,9 +99,16 @@ func (v *visit) find(ctx context.Context) error {
 // sync looks with no lease, and acts only if there is something to do.
 func (v *visit) sync(ctx context.Context) error {
 	v.open = v.Destinations.Open(v.Ref, v.Info)
+	expected := len(v.ledgers[v.Info.ARN].Entries)
+	leave := v.reads.workspace.enter(ctx, expected)
+	defer leave()
 	seen, err := v.look(ctx)
 	if err != nil {
 		return err
+	}
+	if size := v.size(seen); size > 2*expected {
+		leave()
+		defer v.reads.workspace.enter(ctx, size)()
 	}
 	in := v.input(ctx, seen)
 	preview := plan.Preview(in)
@@ -114,6 +121,15 @@ func (v *visit) sync(ctx context.Context) error {
 		return store.LedgerWrite{ARN: v.Info.ARN, Binding: v.Binding, Ledger: plan.Make(in).Ledger(), Growing: true}.Fits()
 	}
 	return nil
+}
+
+// size is about how many targets the plan will hold.
+func (v *visit) size(seen sight) int {
+	listed := 0
+	for _, from := range v.sources {
+		listed += len(from.Endpoints)
+	}
+	return max(listed, len(seen.live))
 }
 
 // look reads the destination and the sources side by side.
