@@ -29,7 +29,7 @@ const (
 	// idlePerHost matches how many calls a pass makes at once.
 	idlePerHost = 32
 	// outsideHeapMB is left for the binary's own pages and Lambda's share.
-	outsideHeapMB = 48
+	outsideHeapMB = 64
 )
 
 // Env is what the stack gives a function.

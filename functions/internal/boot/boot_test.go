@@ -22,7 +22,7 @@ func TestMissingVariablesAreNamed(t *testing.T) {
 }
 
 func TestMemoryLimit(t *testing.T) {
-	for size, wantMB := range map[string]int64{"": 0, "much": 0, "128": 80, "256": 208, "1000": 900} {
+	for size, wantMB := range map[string]int64{"": 0, "much": 0, "128": 64, "256": 192, "1000": 900} {
 		if got := memoryLimit(size); got != wantMB<<20 {
 			t.Errorf("memoryLimit(%q) = %d MB, want %d", size, got>>20, wantMB)
 		}
