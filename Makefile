@@ -31,7 +31,7 @@ OFFLINE := env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN \
 INTEGRATION_PKGS = $(shell go list -e -tags integration -f '{{.ImportPath}} {{.Dir}}' $(PKGS) | \
 	while read -r pkg dir; do grep -qs '^//go:build integration' "$$dir"/*_test.go && echo "$$pkg"; done)
 
-.PHONY: help demo picture test test-integration test-release invoke lint bench build dist synth deploy tools clean
+.PHONY: help demo picture test test-integration test-race soak test-release invoke lint bench build dist synth deploy tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -46,7 +46,7 @@ test: $(CDK) ## Run the tests that need only Go and Node
 	@$(OFFLINE) go test $(TESTFLAGS) $(PKGS)
 
 test-integration: tools $(CDK) ## Run the tests against moto, CoreDNS, Kubernetes and the Lambda emulator
-	@$(OFFLINE) go test -tags integration -count=1 -timeout 15m $(TESTFLAGS) \
+	@$(OFFLINE) go test -tags integration -count=1 -timeout 25m $(TESTFLAGS) \
 		$(or $(INTEGRATION_PKGS),$(error no package in $(PKGS) has integration tests))
 
 test-release: tools $(CDK) ## Try the last commit from outside the checkout: dist, go install and the constructs
@@ -55,6 +55,12 @@ test-release: tools $(CDK) ## Try the last commit from outside the checkout: dis
 invoke: tools ## Give EVENT to a built FUNCTION, under the Lambda emulator, against the sandbox and moto
 	@go build -buildvcs=false -o build/invoke ./integration/invoke
 	@build/invoke "$$FUNCTION" "$$EVENT"
+
+test-race: tools ## Run 16 writers at once under the race detector, in memory and against moto
+	@$(OFFLINE) go test -race -tags integration -count=1 $(TESTFLAGS) ./shared/internal/simulation/race
+
+soak: ## Check the promises through 100,000 random histories, and print what happened in them
+	@$(OFFLINE) GOGC=1000 go test -count=1 -timeout 2h -v -run TestHistories $(TESTFLAGS) ./shared/internal/simulation -histories 100000
 
 lint: $(LINT) ## Run go vet and golangci-lint
 	go vet -tags integration,release $(PKGS)

@@ -214,6 +214,3 @@ func (s *Stack) Invoke(nameOrARN string, payload []byte) []byte {
 	}
 	return response
 }
-
-// Log is all that a function has written so far.
-func (s *Stack) Log(nameOrARN string) string { return s.function(nameOrARN).Output() }

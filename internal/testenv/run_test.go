@@ -20,7 +20,7 @@ func TestRunStopsAtFatalAndStillCleansUp(t *testing.T) {
 			t.Fatal("third")
 		})
 		t.Errorf("first")
-		t.Fatalf("second")
+		t.Fatalf("second") //nolint:revive // What follows is there to show that it is not reached.
 		order = append(order, "carried on")
 	})
 	if err == nil || err.Error() != "first\nsecond\nthird" || !slices.Equal(order, []string{"newer", "older"}) {
