@@ -23,7 +23,7 @@ type directory struct {
 	healths cache[string, healthRead]
 }
 
-// NewDirectoryWith is NewDirectory over any implementation of the APIs.
+// NewDirectoryWith returns a Directory over any implementation of the APIs. Package sdk gives AWS's.
 func NewDirectoryWith(clients func(access.Access) Clients, now func() time.Time) Directory {
 	return &directory{clients: clients, now: now}
 }

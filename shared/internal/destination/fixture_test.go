@@ -10,6 +10,7 @@ import (
 	"github.com/targetsync/targetsync/internal/sandbox"
 	"github.com/targetsync/targetsync/shared/internal/access"
 	"github.com/targetsync/targetsync/shared/internal/destination"
+	"github.com/targetsync/targetsync/shared/internal/destination/sdk"
 	"github.com/targetsync/targetsync/shared/internal/target"
 )
 
@@ -33,7 +34,7 @@ func newFixture(t *testing.T, quirks sandbox.Quirks) *fixture {
 	world := sandbox.New(clock.Now)
 	world.SetQuirks(quirks)
 	t.Cleanup(world.Close)
-	return &fixture{world, t, clock, destination.NewDirectory(access.NewPool(world.Config()), clock.Now)}
+	return &fixture{world, t, clock, sdk.NewDirectory(access.NewPool(world.Config()), clock.Now)}
 }
 
 // skipHTTP plugs the sandbox straight into the directory.
