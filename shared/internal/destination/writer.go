@@ -69,7 +69,7 @@ func (w *writer) deregister(ctx context.Context, targets []target.Placement, rea
 	}
 	for _, t := range w.refused {
 		if !find(t.Target).Health.Registered() {
-			w.outcomes[t.Target] = target.Outcome{Verdict: target.Done}
+			w.outcomes[t.Target] = target.Outcome{Verdict: target.Done, Inferred: true}
 		}
 	}
 	return w.outcomes, stopped

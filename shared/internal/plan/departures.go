@@ -113,7 +113,8 @@ func (p *Plan) countListed(s *Source) int {
 
 // holdable reports whether there is anything for a hold to keep.
 func (p *Plan) holdable(d *departure) bool {
-	if !p.mayBeThere(d.target) {
+	// Holding a claim on what never arrived would make it ours if someone else registered it.
+	if !d.health.Registered() && !p.mayYetShow(d.target) {
 		return false
 	}
 	if d.source != nil && d.source.Failure != "" {
@@ -179,6 +180,10 @@ func (p *Plan) planRemoval(t target.Target, departures []*departure) {
 func (p *Plan) settleRemovals(outcomes target.Outcomes) {
 	for _, placed := range p.Deregister {
 		t, outcome := placed.Target, outcomes[placed.Target]
+		if outcome.Inferred && p.mayYetShow(t) {
+			outcome.Verdict = target.Unknown
+			p.recheck(p.now.Add(ReadLag))
+		}
 		switch outcome.Verdict {
 		case target.Done:
 			change := p.removals[t]

@@ -36,7 +36,7 @@ func TestFailedSources(t *testing.T) {
 			{sources: []plan.Source{src("x", "", failed), src("y", "3")}, register: "3", deregister: "2", held: "SourceFailed 1", state: "Degraded SourceFailed"},
 		}},
 		{name: "a hold does not bring back what someone removed", steps: []step{
-			first("1 2"), {sources: lists("", failed), live: states{"2": target.Draining}, held: "SourceFailed 1", owned: "1", state: "?"},
+			first("1 2"), {sources: lists("", failed), live: states{"2": target.Absent}, held: "SourceFailed 1", owned: "1", state: "?"},
 			{sources: lists("1 2"), register: "2"},
 		}},
 		{name: "the count outlasts an outage", steps: []step{

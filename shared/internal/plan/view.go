@@ -32,7 +32,21 @@ func (p *Plan) justRemoved(t target.Target) bool { return p.justWritten(p.ledger
 // the read says.
 func (p *Plan) mayBeThere(t target.Target) bool {
 	entry := p.ledger.Entries[t]
-	return p.health(t).Registered() || entry.Pending || entry.Rejoining
+	return p.health(t).Registered() || entry.Pending || entry.Rejoining || p.mayRejoin(t)
+}
+
+// mayRejoin reports whether a draining target may come back by itself, because we registered it
+// during the drain. A lagging read can hide a drain, so Rejoining alone does not tell.
+func (p *Plan) mayRejoin(t target.Target) bool {
+	return p.in.Live[t].Health == target.Draining && p.within(p.ledger.Entries[t].WrittenAt, longestDrain)
+}
+
+// mayYetShow reports whether a register call of ours could be in effect though reads deny it: it
+// is recent, or it may be waiting for a drain to end.
+func (p *Plan) mayYetShow(t target.Target) bool {
+	entry := p.ledger.Entries[t]
+	// A pending call could have been sent as late as one lag after it was claimed.
+	return p.mayRejoin(t) || p.justWritten(entry.WrittenAt) || (entry.Pending && p.justWritten(entry.WrittenAt.Add(ReadLag)))
 }
 
 // idle reports whether a target in this state has no checks to pass.

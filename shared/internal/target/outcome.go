@@ -22,6 +22,9 @@ const (
 type Outcome struct {
 	Verdict Verdict
 	Detail  string
+	// Inferred marks a Done that rests on a read, which may lag: ELB refused to deregister the
+	// target, and did not list it as a member either.
+	Inferred bool
 }
 
 // Outcomes holds an outcome per target. A target that is missing reads as Unknown.
