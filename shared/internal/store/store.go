@@ -61,6 +61,8 @@ func describe(key table.Key) string { return fmt.Sprintf("pk=%q sk=%q", key.Part
 // A compressor takes about a megabyte, which is too much to allocate on every write.
 var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
+var decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
+
 func encode[T any](key table.Key, version string, value T) (table.Item, error) {
 	item := table.Item{Key: key, Format: Format, Version: version}
 	body, err := json.Marshal(value)
@@ -110,8 +112,9 @@ func unpack(item table.Item) ([]byte, error) {
 	if len(item.Packed) == 0 {
 		return []byte(item.Body), nil
 	}
-	unzip, err := gzip.NewReader(bytes.NewReader(item.Packed))
-	if err != nil {
+	unzip := decompressors.Get().(*gzip.Reader) //nolint:forcetypeassert // the pool holds nothing else
+	defer decompressors.Put(unzip)
+	if err := unzip.Reset(bytes.NewReader(item.Packed)); err != nil {
 		return nil, err
 	}
 	body, err := io.ReadAll(io.LimitReader(unzip, maxUnpacked+1))
