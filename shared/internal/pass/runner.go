@@ -181,6 +181,12 @@ func (r *Runner) load(ctx context.Context, jobs []job) ([]store.Record, map[stri
 
 // each calls do(0) to do(n-1), starting them in order, and waits for them all.
 func (r *Runner) each(n int, do func(i int)) {
+	if n == 1 || r.Parallelism == 1 {
+		for i := range n {
+			do(i)
+		}
+		return
+	}
 	var group errgroup.Group
 	group.SetLimit(cmp.Or(r.Parallelism, defaultParallelism))
 	for i := range n {
