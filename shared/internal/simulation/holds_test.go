@@ -1,0 +1,120 @@
+package simulation
+
+import "time"
+
+// The checker does not work out the holds in full. It knows cases in which a target must stay, and
+// stops answering for a target as soon as a pass may rightly have let it go.
+
+func (t *turn) checkHolds(going set) {
+	for _, h := range t.weigh() {
+		if dropped := going & h.targets; dropped != 0 {
+			t.w.violate(3, "%s deregistered %v, though %s", bindingNames[t.binding], t.texts(dropped), h.why)
+		}
+	}
+}
+
+type hold struct {
+	targets set
+	why     string
+}
+
+// weigh keeps the binding's certain claims that this turn must not drop, and says why they stay.
+func (t *turn) weigh() (holds [sourceKeys]hold) {
+	for key := range holds {
+		c := &t.share().certain[key]
+		if c.targets == 0 {
+			continue
+		}
+		var listed set
+		if t.names(t.place) {
+			holds[key] = t.holdEditedOut(key, c)
+			for f := range t.spec.feeds.all() {
+				if t.key(f) == key {
+					holds[key], listed = t.holdUnlisted(f, c), t.listedBy(f)
+				}
+			}
+		}
+		holds[key].targets &= c.targets
+		c.forget(^(listed | holds[key].targets))
+	}
+	return holds
+}
+
+func (t *turn) anyBlind(feeds set) bool {
+	for f := range feeds.all() {
+		if said := t.answers[f]; said.blind(f, t.number) && (said.trouble != opNotFound || !t.p.force) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *turn) stopping(feeds set) (targets set) {
+	for f := range feeds.all() {
+		targets |= (t.answers[f].stopping | t.p.confirmed[f]).onBothPorts()
+	}
+	return targets
+}
+
+func (t *turn) holdUnlisted(feed int, c *claims) hold {
+	said, listed := t.answers[feed], t.listedBy(feed)
+	if t.anyBlind(setOf(feed)) {
+		return hold{c.targets &^ t.stopping(setOf(feed)), "its source had failed"}
+	}
+	if said.order < c.order {
+		return hold{c.targets, "a newer pass had seen them listed"}
+	}
+	if said.trouble == opNotFound {
+		return hold{} // it was forced
+	}
+	running := c.targets &^ t.stopping(setOf(feed))
+	good := running &^ t.sick()
+	if feed == dnsFeed {
+		if t.w.primary {
+			return hold{}
+		}
+		if linger := t.w.lingerOfDNS(); linger > 0 {
+			c.counted = 0
+			if c.feed != feed || t.full {
+				return hold{}
+			}
+			recent := c.listedAt.after(t.w.Now().Add(2*maxSkew - linger))
+			return hold{good & recent &^ t.exclude.onBothPorts(), "they were lingering"}
+		}
+	}
+	peak := (c.counted & running).size()
+	fall := peak - listed.size()
+	switch {
+	case t.p.force || (listed == 0 && t.allowEmpty):
+	case listed == 0:
+		return hold{good, "its source had turned empty"}
+	case fall >= smallestBrakeGap && 2*fall > peak && !t.noBrake:
+		return hold{good, "its source had shrunk by more than half"}
+	}
+	return hold{}
+}
+
+func (w *world) lingerOfDNS() time.Duration {
+	if w.linger == 0 && w.partial {
+		return partialLinger
+	}
+	return w.linger
+}
+
+func (t *turn) holdEditedOut(key int, c *claims) hold {
+	if t.keys().has(key) {
+		return hold{}
+	}
+	c.counted = 0
+	running := c.targets &^ t.stopping(t.spec.feeds) &^ t.wanted()
+	for f := range t.spec.feeds.all() {
+		switch {
+		case t.w.past[t.binding].sourcesBeside[key].has(t.key(f)):
+		case t.anyBlind(setOf(f)):
+			return hold{running, "the source that replaced theirs had failed"}
+		case t.listedBy(f) == 0 && !t.p.force:
+			return hold{running &^ t.sick(), "the source that replaced theirs was empty"}
+		}
+	}
+	return hold{}
+}
