@@ -145,7 +145,7 @@ func (p *Plan) conclude(status api.DestinationStatus) []api.Condition {
 		add(api.Degraded, api.Contested, "something else keeps deregistering this binding's targets; find its calls in CloudTrail, and stop one of the two")
 	}
 	if status.Waiting > 0 && !p.anyWantedIsGood() && !p.nothingToWaitFor() {
-		add(api.Progressing, api.NoHealthyTargets, "no wanted target is healthy; if this lasts, check the health checks and security groups")
+		add(api.Progressing, api.NoHealthyTargets, "waiting for a healthy target; if none comes, check the health checks and security groups")
 	}
 	return conditions
 }

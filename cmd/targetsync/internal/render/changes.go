@@ -94,7 +94,7 @@ func (p Printer) binding(b api.BindingStatus) {
 			rows = append(rows, change(c))
 		}
 		for _, note := range d.Held {
-			rows = append(rows, []cell{{"! " + note.Target, yellow}, text("held"), text(why(note.Reason, note.Message))})
+			rows = append(rows, []cell{{"! " + note.Target, yellow}, text("held"), text(notes.why(note))})
 		}
 		for _, note := range d.Skipped {
 			rows = append(rows, []cell{{"? " + note.Target, yellow}, text("skipped"), text(why(note.Reason, note.Message))})
@@ -109,7 +109,12 @@ func (p Printer) binding(b api.BindingStatus) {
 
 func change(c api.Change) []cell {
 	op := operations[c.Operation]
-	return []cell{{op.mark + " " + c.Target, op.style}, text(string(c.Operation)), text(why(c.Reason, c.Message))}
+	because := why(c.Reason, c.Message)
+	// These two messages spell their reason out.
+	if (c.Reason == api.Listed || c.Reason == api.NoLongerListed) && c.Message != "" {
+		because = c.Message
+	}
+	return []cell{{op.mark + " " + c.Target, op.style}, text(string(c.Operation)), text(because)}
 }
 
 type tally struct {

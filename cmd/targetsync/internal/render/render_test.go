@@ -104,3 +104,17 @@ func TestProgress(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAHoldIsExplainedOnceAndCounted(t *testing.T) {
+	const message = "switch the listener"
+	waiting := api.Condition{State: api.Progressing, Reason: api.StillInUse, Message: message}
+	held := []api.TargetNote{{Target: "i-1", Reason: api.StillInUse, Message: message}, {Target: "i-2", Reason: api.StillInUse, Message: message}}
+	b := api.BindingStatus{Name: "web", Condition: waiting, Destinations: []api.DestinationStatus{{Name: "old", Condition: waiting, Held: held}, {Name: "new"}}}
+	b.Message = "old: " + message
+	var out strings.Builder
+	Printer{W: &out}.Result(api.Response{Bindings: []api.BindingStatus{b}})
+	Printer{W: &out}.Table([]api.BindingStatus{b})
+	if got := out.String(); strings.Count(got, message) != 1 || !strings.Contains(got, "0/0 (2 held)") {
+		t.Errorf("want the message once, and the held targets in the table:\n%s", got)
+	}
+}

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +16,7 @@ func (p Printer) Table(bindings []api.BindingStatus) {
 	var notes [][]cell
 	for _, b := range bindings {
 		rows = append(rows, []cell{
-			text(b.Name), state(b.State), text(fmt.Sprintf("%d/%d", b.Healthy, b.Wanted)),
+			text(b.Name), state(b.State), text(health(b)),
 			text(cmp.Or(string(b.Reason), "-")), text(strconv.Itoa(countWarnings(b))),
 			text(p.age(b.Since)), text(p.ago(b.LastCheckedAt)),
 		})
@@ -28,6 +29,20 @@ func (p Printer) Table(bindings []api.BindingStatus) {
 		p.blank()
 		p.table(0, notes)
 	}
+}
+
+// health counts held targets too, or a binding whose source has failed would look empty.
+func health(b api.BindingStatus) string {
+	counts, held, more := fmt.Sprintf("%d/%d", b.Healthy, b.Wanted), 0, ""
+	for _, d := range b.Destinations {
+		if held += len(d.Held); len(d.Held) > 0 && d.Omitted > 0 {
+			more = " or more"
+		}
+	}
+	if held == 0 {
+		return counts
+	}
+	return fmt.Sprintf("%s (%d%s held)", counts, held, more)
 }
 
 func countWarnings(b api.BindingStatus) int {
@@ -155,6 +170,14 @@ func (n notes) say(indent int, label cell, message string) {
 	}
 }
 
+// why gives a target's reason, with its message unless that stands above already.
+func (n notes) why(note api.TargetNote) string {
+	if n.said[note.Message] {
+		return string(note.Reason)
+	}
+	return why(note.Reason, note.Message)
+}
+
 func (n notes) warn(indent int, warnings []api.Warning) {
 	for _, w := range warnings {
 		n.say(indent, cell{"warning " + string(w.Reason) + ": ", yellow}, w.Message)
@@ -162,7 +185,10 @@ func (n notes) warn(indent int, warnings []api.Warning) {
 }
 
 func (n notes) binding(b api.BindingStatus) {
-	n.say(2, cell{}, b.Message)
+	// With several destinations, the binding's message is the worst one's, after its name.
+	if !slices.ContainsFunc(b.Destinations, func(d api.DestinationStatus) bool { return b.Message == d.Name+": "+d.Message }) {
+		n.say(2, cell{}, b.Message)
+	}
 	n.warn(2, b.Warnings)
 }
 
