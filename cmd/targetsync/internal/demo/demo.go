@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -51,10 +52,14 @@ func play(ctx context.Context, out io.Writer, color bool, chosen []part) error {
 	page := &screen{out: out, color: color}
 	page.print("", "The real command line, handlers and AWS SDK clients, against a sandbox in this process. "+
 		"None of it runs on AWS, and time is simulated. Lines marked => are read back from the sandbox's load balancers, and checked.")
+	var elapsed time.Duration
 	for _, p := range chosen {
 		s := newStage(ctx, page)
+		start := s.Now()
+		s.Clock.Advance(elapsed)
 		p.play(s)
 		s.Close()
+		elapsed = s.Now().Sub(start)
 		if s.err != nil {
 			return fmt.Errorf("the demo went wrong in step %d (%s): %w", page.steps, p.name, s.err)
 		}

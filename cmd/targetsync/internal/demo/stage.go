@@ -92,6 +92,19 @@ func (s *stage) exec(line string) (output string, status int) {
 	return out.String(), status
 }
 
+// latest shows the last lines of a binding's history, and checks what prompted the pass in them.
+func (s *stage) latest(binding string, n int, cause string) {
+	line := "targetsync history " + binding
+	output, _ := s.exec(line)
+	lines := slices.Collect(strings.Lines(output))
+	tail := strings.Join(lines[max(len(lines)-n, 0):], "")
+	s.prompt(fmt.Sprintf("%s | tail -n %d", line, n))
+	s.show(tail)
+	if !strings.Contains(tail, cause) {
+		s.check(fmt.Errorf("the history of %s does not end with a pass for %q", binding, cause))
+	}
+}
+
 // run shows a command and its output. The command must succeed.
 func (s *stage) run(line string) { s.runFor(0, line) }
 
@@ -105,7 +118,7 @@ func (s *stage) runFor(want int, line string) {
 	}
 }
 
-// prepare applies a binding that a story starts from, out of sight.
+// prepare applies the binding that a story starts from, and lets it settle.
 func (s *stage) prepare(spec string) {
 	_, err := s.Apply(s.ctx, spec)
 	s.check(err)

@@ -33,10 +33,10 @@ destinations:
 	s.run("targetsync apply -f api.yaml")
 	s.holds(group, "10.0.1.10:443", "10.0.2.10:443", foreign)
 
-	s.step("Follow a DNS change", "One address is replaced and the sweep, which runs each minute, follows (a deployed stack also watches each TTL).")
+	s.step("Follow a DNS change", "One address is replaced. Here each minute's sweep sees it; a stack also asks as each TTL ends.")
 	s.DNS.SetAddresses(name, ttl, "10.0.1.10", "10.0.3.10")
 	s.wait(time.Minute)
-	s.run("targetsync history api")
+	s.latest("api", 3, "sweep")
 	current := []string{"10.0.1.10:443", "10.0.3.10:443", foreign}
 	s.holds(group, current...)
 
@@ -46,15 +46,17 @@ destinations:
 	s.runFor(1, "targetsync status")
 	s.holds(group, current...)
 
-	s.step("Repair drift", "DNS is back, but someone deregisters a good target by hand; a sync now does what the next sweep would.")
+	s.step("Repair drift", "DNS is back, but someone deregisters a good target by hand; CloudTrail's event prompts a pass.")
 	s.DNS.Heal(name)
 	s.wait(time.Minute)
 	group.Deregister("10.0.1.10:443")
 	s.holds(group, current[1:]...)
-	s.run("targetsync sync api")
+	s.deliver(rig.Deregistration(group.ARN()))
+	s.latest("api", 2, "DeregisterTargets")
 	s.holds(group, current...)
 
 	s.step("Delete", "Deleting the binding removes only the targets that it owns.")
+	s.wait(15 * time.Minute)
 	s.run("targetsync delete api")
 	s.holds(group, foreign)
 }
@@ -78,7 +80,7 @@ destinations:
 	pods := s.group(sandbox.Group{Name: "web-pods", NoListener: true})
 	s.prepare(spec + "web-nodes")
 
-	s.step("Move a Kubernetes Service from an instance group to an ip group", "The binding fed web-nodes and now names web-pods; the old group keeps its node while a listener uses it.")
+	s.step("Move a Kubernetes Service from an instance group to an ip group", "An edit swaps web-nodes for web-pods; the old group keeps its node while a listener uses it.")
 	s.cat("web.yaml", spec+"web-pods")
 	s.run("targetsync apply -f web.yaml")
 	s.holds(nodes, node+":30080")
@@ -115,15 +117,21 @@ func failOver(s *stage) {
 	const writer = "orders.abc123.us-east-1.rds.amazonaws.com"
 	group := s.nlbGroup(sandbox.Group{Name: "orders-db"})
 	s.DNS.SetAddresses(writer, ttl, "10.0.1.40")
-	s.prepare("{name: db, sources: [{dns: {name: " + writer + ", port: 5432, primary: true}}], destinations: [{targetGroup: orders-db}]}")
+	const spec = `name: db
+sources:
+  - dns: {name: ` + writer + `, port: 5432, primary: true}
+destinations:
+  - targetGroup: orders-db`
+	s.prepare(spec)
 
-	s.step("Follow a database failover, by its event", "With the sweep off, RDS announces a failover 20 s before DNS changes; targetsync keeps looking until it does.")
+	s.step("Follow a database failover, by its event", "With the sweep off, RDS's event comes 20 s before DNS changes, so targetsync keeps looking.")
+	s.cat("db.yaml", spec)
 	s.deliver(rig.Failover("orders"))
 	s.quiet(20 * time.Second)
 	s.holds(group, "10.0.1.40:5432")
 	s.DNS.SetAddresses(writer, ttl, "10.0.2.40")
 	s.quiet(ttl)
-	s.run("targetsync history db")
+	s.latest("db", 4, "RDS failover")
 	s.holds(group, "10.0.2.40:5432")
 }
 
@@ -135,15 +143,21 @@ func deploy(s *stage) {
 		cluster.Run(ecs.Task{Service: "cart", ID: id, IPv4: address})
 	}
 	release("0a1d", "10.0.1.50")
-	s.prepare("{name: cart, sources: [{ecs: {cluster: prod, service: cart}}], destinations: [{targetGroup: cart-ip}]}")
+	const spec = `name: cart
+sources:
+  - ecs: {cluster: prod, service: cart}
+destinations:
+  - targetGroup: cart-ip`
+	s.prepare(spec)
 
-	s.step("Follow an ECS deployment, by its events", "With the sweep off, ECS starts a new task and 30 s later stops the old one; each event prompts a pass.")
+	s.step("Follow an ECS deployment, by its events", "With the sweep off, ECS starts a new task and, 30 s later, stops the old one.")
+	s.cat("cart.yaml", spec)
 	release("0b2e", "10.0.2.50")
 	s.deliver(rig.TaskChange("prod", "cart", "cart", ecs.Running))
 	s.holds(group, "10.0.1.50:8080", "10.0.2.50:8080")
 	s.quiet(30 * time.Second)
 	cluster.Stop("0a1d")
 	s.deliver(rig.TaskChange("prod", "cart", "cart", ecs.Stopped))
-	s.run("targetsync history cart")
+	s.latest("cart", 4, "ECS Task State Change")
 	s.holds(group, "10.0.2.50:8080")
 }
