@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,10 +18,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-const (
-	pageSize    = 500
-	callTimeout = 10 * time.Second
-)
+const callTimeout = 10 * time.Second
 
 // The resources, as RBAC rules name them.
 const (
@@ -43,9 +38,8 @@ func slicesOf(service serviceName) selection {
 // codecs knows just the types in use, and is built when first needed, to keep cold starts short.
 var codecs = sync.OnceValue(func() runtime.NegotiatedSerializer {
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
-		&corev1.Service{}, &corev1.ServiceList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Node{}, &corev1.NodeList{})
-	scheme.AddKnownTypes(discoveryv1.SchemeGroupVersion, &discoveryv1.EndpointSlice{}, &discoveryv1.EndpointSliceList{})
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Service{}, &corev1.Pod{}, &corev1.Node{})
+	scheme.AddKnownTypes(discoveryv1.SchemeGroupVersion, &discoveryv1.EndpointSlice{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	metav1.AddToGroupVersion(scheme, discoveryv1.SchemeGroupVersion)
 	return serializer.NewCodecFactory(scheme).WithoutConversion()
@@ -135,36 +129,4 @@ func (c *client) service(ctx context.Context, name serviceName) (*corev1.Service
 		return nil, &callError{s, errForeignAnswer}
 	}
 	return service, nil
-}
-
-// list visits the selected objects a page at a time, and returns the version of the whole. It names
-// no version itself, so the server answers with the latest.
-func list[T runtime.Object](ctx context.Context, c *client, s selection, visit func(T)) (version string, err error) {
-	for next := ""; ; {
-		request, err := c.request(ctx, s)
-		if err != nil {
-			return "", err
-		}
-		if request.Param("limit", strconv.Itoa(pageSize)); next != "" {
-			request.Param("continue", next)
-		}
-		answer, err := fetch(ctx, request)
-		if err != nil {
-			return "", &callError{s, err}
-		}
-		page, ok := answer.(metav1.ListInterface)
-		if !ok || meta.EachListItem(answer, func(item runtime.Object) error {
-			typed, ok := item.(T)
-			if !ok {
-				return errForeignAnswer
-			}
-			visit(typed)
-			return nil
-		}) != nil {
-			return "", &callError{s, errForeignAnswer}
-		}
-		if next = page.GetContinue(); next == "" {
-			return page.GetResourceVersion(), nil
-		}
-	}
 }

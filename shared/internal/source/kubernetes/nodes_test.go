@@ -119,12 +119,12 @@ func TestLocalTrafficKeepsTheLastNodeUntilItsPodsHaveMoved(t *testing.T) {
 	f.want("node/node-1+pod/web-1 i-1 30080 stopping", "node/node-2+pod/web-2 i-2 30080")
 }
 
-func TestFailedPage(t *testing.T) {
+func TestALongListIsOneCall(t *testing.T) {
 	f := nodeFixture(t, 501)
-	if got := len(f.read().Endpoints); got != 501 {
-		t.Errorf("got %d endpoints, want 501", got)
+	if got := len(f.read().Endpoints); got != 501 || f.world.Count("list nodes") != 1 {
+		t.Errorf("got %d endpoints from %v, want 501 from one list", got, f.world.Counts())
 	}
-	f.world.Fail(sandbox.Fault{Match: sandbox.Match{Operation: "list nodes"}, Skip: 1, Err: sandbox.Internal})
+	f.world.Fail(sandbox.Fault{Match: sandbox.Match{Operation: "list nodes"}, Err: sandbox.Internal})
 	f.wantError("answered 500", "nodes")
 }
 
