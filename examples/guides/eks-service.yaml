@@ -1,0 +1,5 @@
+name: web
+sources:
+  - kubernetes: {cluster: prod, namespace: shop, service: web, port: http}
+destinations:
+  - targetGroup: web-pods

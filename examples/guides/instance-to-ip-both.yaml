@@ -1,0 +1,6 @@
+name: web
+sources:
+  - kubernetes: {cluster: prod, namespace: shop, service: web, port: http}
+destinations:
+  - targetGroup: web-nodes
+  - targetGroup: web-pods
