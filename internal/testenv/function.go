@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -32,10 +33,11 @@ func StartFunction(t TB, binary string, env ...string) *Function {
 	t.Helper()
 	addr, runtimeAddr := FreeAddr(t), FreeAddr(t)
 	p := Start(t, Program{
-		Path:  Tool(t, "aws-lambda-rie"),
-		Args:  []string{"--runtime-interface-emulator-address", addr, "--runtime-api-address", runtimeAddr, binary},
-		Env:   env,
-		Ready: Listening(addr),
+		Path: Tool(t, "aws-lambda-rie"),
+		Args: []string{"--runtime-interface-emulator-address", addr, "--runtime-api-address", runtimeAddr, binary},
+		Env:  env,
+		// It takes invocations before its runtime API is up, and then crashes on them.
+		Ready: func(ctx context.Context) error { return errors.Join(Listening(addr)(ctx), Listening(runtimeAddr)(ctx)) },
 	})
 	// The function has a process group of its own, so only the emulator can end it.
 	t.Cleanup(func() {
