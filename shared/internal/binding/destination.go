@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/targetsync/targetsync/internal/lazyregexp"
 	"github.com/targetsync/targetsync/shared/internal/access"
 	"github.com/targetsync/targetsync/shared/internal/source"
 )
@@ -24,7 +25,7 @@ const (
 
 var (
 	validELBName = regexp.MustCompile(`^` + elbNamePattern + `$`)
-	groupARN     = regexp.MustCompile(`^arn:` + partitionPattern + `:elasticloadbalancing:(` + regionPattern + `):(\d{12}):targetgroup/(` + elbNamePattern + `)/[0-9a-zA-Z]+$`)
+	groupARN     = lazyregexp.New(`^arn:` + partitionPattern + `:elasticloadbalancing:(` + regionPattern + `):(\d{12}):targetgroup/(` + elbNamePattern + `)/[0-9a-zA-Z]+$`)
 )
 
 // location is as much as a binding says about where a destination is; "" is the stack's own.
@@ -35,7 +36,7 @@ type location struct {
 
 func (d *DestinationSpec) where() location {
 	if strings.HasPrefix(d.TargetGroup, "arn:") {
-		if parts := groupARN.FindStringSubmatch(d.TargetGroup); parts != nil {
+		if parts := groupARN().FindStringSubmatch(d.TargetGroup); parts != nil {
 			return location{name: parts[3], account: parts[2], region: parts[1], fromARN: true}
 		}
 	}

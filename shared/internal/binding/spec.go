@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/targetsync/targetsync/internal/lazyregexp"
 	"github.com/targetsync/targetsync/shared/internal/access"
 	"github.com/targetsync/targetsync/shared/internal/binding/spelling"
 	"github.com/targetsync/targetsync/shared/internal/source"
@@ -47,10 +48,10 @@ const (
 )
 
 var (
-	validName       = regexp.MustCompile(NamePattern)
+	validName       = lazyregexp.New(NamePattern)
 	validRegion     = regexp.MustCompile(`^` + regionPattern + `$`)
 	validExternalID = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
-	roleARN         = regexp.MustCompile(`^arn:` + partitionPattern + `:iam::(\d{12}):role/(?:[!-~]+/)?[\w+=,.@-]{1,64}$`)
+	roleARN         = lazyregexp.New(`^arn:` + partitionPattern + `:iam::(\d{12}):role/(?:[!-~]+/)?[\w+=,.@-]{1,64}$`)
 )
 
 // problems collects what is wrong with one struct.
@@ -68,7 +69,7 @@ func (p *problems) refuse(key, value, why, fix string) {
 // Normalize checks the names, and what no single source or destination can tell.
 func (s *Spec) Normalize() []source.Problem {
 	var found problems
-	if !validName.MatchString(s.Name) {
+	if !validName().MatchString(s.Name) {
 		found.refuse("name", s.Name, "is not a valid name", nameFix)
 	}
 	if len(s.Owner) > maxOwner {
@@ -105,7 +106,7 @@ func (s *Spec) Normalize() []source.Problem {
 // Normalize checks the keys beside the kind.
 func (s *SourceSpec) Normalize() []source.Problem {
 	found := s.check()
-	if s.ID != "" && !validName.MatchString(s.ID) {
+	if s.ID != "" && !validName().MatchString(s.ID) {
 		found.refuse("id", s.ID, "is not a valid id", nameFix)
 	}
 	return found
@@ -113,7 +114,7 @@ func (s *SourceSpec) Normalize() []source.Problem {
 
 func (a *AccessSpec) check() problems {
 	var found problems
-	if a.Role != "" && !roleARN.MatchString(a.Role) {
+	if a.Role != "" && !roleARN().MatchString(a.Role) {
 		found.refuse("role", a.Role, "is not the ARN of an IAM role", "write it as arn:aws:iam::111122223333:role/NAME")
 	}
 	switch {
@@ -136,7 +137,7 @@ func (a *AccessSpec) check() problems {
 
 // account is the role's account, or "" for the stack's own.
 func (a *AccessSpec) account() string {
-	if parts := roleARN.FindStringSubmatch(a.Role); parts != nil {
+	if parts := roleARN().FindStringSubmatch(a.Role); parts != nil {
 		return parts[1]
 	}
 	return ""

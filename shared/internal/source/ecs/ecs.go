@@ -6,17 +6,17 @@ package ecs
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
+	"github.com/targetsync/targetsync/internal/lazyregexp"
 	"github.com/targetsync/targetsync/shared/internal/route"
 	"github.com/targetsync/targetsync/shared/internal/source"
 	"github.com/targetsync/targetsync/shared/internal/source/awsread"
 )
 
-var validName = regexp.MustCompile(`^[\w-]{1,255}$`)
+var validName = lazyregexp.New(`^[\w-]{1,255}$`)
 
 // Kind is the ecs source.
 var Kind = source.Kind{
@@ -60,7 +60,7 @@ func (s *Settings) Normalize() []source.Problem {
 	}
 	const nameFix = "write up to 255 letters, digits, hyphens and underscores"
 
-	if !validName.MatchString(s.Cluster) && !isClusterARN(s.Cluster) {
+	if !validName().MatchString(s.Cluster) && !isClusterARN(s.Cluster) {
 		report("cluster", fmt.Sprintf("%q is not the name or ARN of an ECS cluster", s.Cluster), nameFix)
 	} else if service, cluster, ok := splitServiceARN(s.Service, s.clusterName()); ok {
 		if s.Cluster != cluster && s.Cluster != lastSegment(cluster) {
@@ -74,15 +74,15 @@ func (s *Settings) Normalize() []source.Problem {
 		report("", "nothing chooses the tasks", "set service or family")
 	case s.Service != "" && s.Family != "":
 		report("family", "service and family are both set", "keep one, or write two sources to get the tasks of both")
-	case s.Service != "" && !validName.MatchString(s.Service):
+	case s.Service != "" && !validName().MatchString(s.Service):
 		report("service", fmt.Sprintf("%q is not the name or ARN of an ECS service", s.Service), nameFix)
 	case strings.Contains(s.Family, ":"):
 		family, _, _ := strings.Cut(lastSegment(s.Family), ":")
 		report("family", fmt.Sprintf("%q names a revision, and tasks of every revision count", s.Family), fmt.Sprintf("write just the family, %q", family))
-	case s.Family != "" && !validName.MatchString(s.Family):
+	case s.Family != "" && !validName().MatchString(s.Family):
 		report("family", fmt.Sprintf("%q is not a task definition family", s.Family), nameFix)
 	}
-	if s.Container != "" && !validName.MatchString(s.Container) {
+	if s.Container != "" && !validName().MatchString(s.Container) {
 		report("container", fmt.Sprintf("%q is not a container name", s.Container), nameFix)
 	}
 	return problems
@@ -116,7 +116,7 @@ func lastSegment(text string) string { return text[strings.LastIndexByte(text, '
 func isClusterARN(text string) bool {
 	parsed, err := arn.Parse(text)
 	name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
-	return err == nil && parsed.Service == "ecs" && isCluster && validName.MatchString(name)
+	return err == nil && parsed.Service == "ecs" && isCluster && validName().MatchString(name)
 }
 
 // splitServiceARN returns a service's name and its cluster's ARN. The older form of a service's ARN
@@ -131,5 +131,5 @@ func splitServiceARN(text, clusterName string) (service, clusterARN string, ok b
 		clusterName, service = cluster, name
 	}
 	parsed.Resource = "cluster/" + clusterName
-	return service, parsed.String(), validName.MatchString(service)
+	return service, parsed.String(), validName().MatchString(service)
 }

@@ -6,7 +6,6 @@ package ekscontrolplane
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/targetsync/targetsync/internal/awserr"
+	"github.com/targetsync/targetsync/internal/lazyregexp"
 	"github.com/targetsync/targetsync/shared/internal/access"
 	"github.com/targetsync/targetsync/shared/internal/route"
 	"github.com/targetsync/targetsync/shared/internal/source"
@@ -31,7 +31,7 @@ const (
 	recheckChanging = 15 * time.Second
 )
 
-var clusterName = regexp.MustCompile(`^[0-9A-Za-z][\w-]{0,99}$`)
+var clusterName = lazyregexp.New(`^[0-9A-Za-z][\w-]{0,99}$`)
 
 // Kind is the eksControlPlane source.
 var Kind = source.Kind{
@@ -53,7 +53,7 @@ func (s *Settings) Normalize() []source.Problem {
 	if s.Port == 0 {
 		s.Port = defaultPort
 	}
-	if clusterName.MatchString(s.Cluster) {
+	if clusterName().MatchString(s.Cluster) {
 		return nil
 	}
 	fix := "write up to 100 letters, digits, hyphens and underscores"

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/targetsync/targetsync/internal/lazyregexp"
 	"github.com/targetsync/targetsync/shared/internal/route"
 	"github.com/targetsync/targetsync/shared/internal/source"
 	"github.com/targetsync/targetsync/shared/internal/source/awsread"
@@ -47,8 +47,8 @@ type Settings struct {
 }
 
 var (
-	clusterName = regexp.MustCompile(`^[0-9A-Za-z][A-Za-z0-9_-]{0,99}$`)
-	secretID    = regexp.MustCompile(`^(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:)?[A-Za-z0-9/_+=.@-]{1,512}$`)
+	clusterName = lazyregexp.New(`^[0-9A-Za-z][A-Za-z0-9_-]{0,99}$`)
+	secretID    = lazyregexp.New(`^(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:)?[A-Za-z0-9/_+=.@-]{1,512}$`)
 )
 
 // Normalize implements source.Settings.
@@ -83,9 +83,9 @@ func (s *Settings) normalizeCluster() []source.Problem {
 		return problem("", "keep just one of cluster, kubeconfigSecret and context", "the cluster is named in more than one way")
 	case isARN:
 		return problem("cluster", fmt.Sprintf("write just %q, with region and role beside kubernetes if they differ", nameInARN), "cluster takes a name, not an ARN")
-	case s.Cluster != "" && !clusterName.MatchString(s.Cluster):
+	case s.Cluster != "" && !clusterName().MatchString(s.Cluster):
 		return problem("cluster", "write up to 100 letters, digits, '-' and '_'", "%q is not an EKS cluster's name", s.Cluster)
-	case s.KubeconfigSecret != "" && !secretID.MatchString(s.KubeconfigSecret):
+	case s.KubeconfigSecret != "" && !secretID().MatchString(s.KubeconfigSecret):
 		// The value is not repeated, as it may be the kubeconfig itself.
 		return problem("kubeconfigSecret", "store the kubeconfig in Secrets Manager, and name the secret here", "this is not a secret's name or ARN")
 	}

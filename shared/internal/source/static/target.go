@@ -1,18 +1,18 @@
 package static
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/targetsync/targetsync/internal/lazyregexp"
 	"github.com/targetsync/targetsync/shared/internal/binding/spelling"
 	"github.com/targetsync/targetsync/shared/internal/source"
 	"github.com/targetsync/targetsync/shared/internal/target"
 )
 
 var (
-	loadBalancerARN = regexp.MustCompile(`^(arn:aws[a-z-]*:elasticloadbalancing:[a-z0-9-]+:\d{12}:loadbalancer/app/[A-Za-z0-9-]{1,32}/[0-9a-zA-Z]+)(:.*)?$`)
+	loadBalancerARN = lazyregexp.New(`^(arn:aws[a-z-]*:elasticloadbalancing:[a-z0-9-]+:\d{12}:loadbalancer/app/[A-Za-z0-9-]{1,32}/[0-9a-zA-Z]+)(:.*)?$`)
 	// What follows a function's name is its version or alias, never a port.
-	functionARN = regexp.MustCompile(`^arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w.-]{1,64}(:[\w$.-]{1,128})?$`)
+	functionARN = lazyregexp.New(`^arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w.-]{1,64}(:[\w$.-]{1,128})?$`)
 )
 
 func isFunction(id string) bool { return strings.Contains(id, ":function:") }
@@ -45,10 +45,10 @@ func parseTarget(text string) (target.Target, *source.Problem) {
 }
 
 func parseARN(text string) (target.Target, *source.Problem) {
-	if functionARN.MatchString(text) {
+	if functionARN().MatchString(text) {
 		return target.Target{ID: text}, nil
 	}
-	if parts := loadBalancerARN.FindStringSubmatch(text); parts != nil {
+	if parts := loadBalancerARN().FindStringSubmatch(text); parts != nil {
 		return withPort(parts[1], parts[2])
 	}
 	return target.Target{}, spelling.Refuse(text, "is not the ARN of an Application Load Balancer or a Lambda function",
