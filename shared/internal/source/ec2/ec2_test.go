@@ -98,7 +98,6 @@ func TestStates(t *testing.T) {
 		{fake.Running, "Terminating", stopping},
 		{fake.Running, "EnteringStandby", stopping},
 		{fake.Running, fake.Standby, stopping},
-		{fake.Running, "Detaching", stopping},
 		{fake.Running, fake.WarmedRunning, stopping},
 		{fake.Running, "Warmed:Pending:Wait", stopping},
 	} {
@@ -107,6 +106,22 @@ func TestStates(t *testing.T) {
 			machines.Launch(fake.Instance{ID: "i-1", IPv4: "10.0.1.5", Tags: web, Group: "web", State: c.state, Lifecycle: c.lifecycle})
 			s.Want(byTags(), c.want...)
 			s.Want(byGroup(), c.want...)
+		})
+	}
+}
+
+func TestDetachingLeavesOnlyTheGroup(t *testing.T) {
+	for _, lifecycle := range []string{"Detaching", "Detached"} {
+		t.Run(lifecycle, func(t *testing.T) {
+			s, machines := setUp(t)
+			machines.Launch(fake.Instance{ID: "i-1", IPv4: "10.0.1.5", Tags: web, Group: "web"})
+			before := s.Read(byTags())
+			machines.SetLifecycle(lifecycle, "i-1")
+
+			s.Want(byTags(), "i-1 10.0.1.5")
+			s.WantGone(byTags(), before)
+			s.Want(byGroup(), "i-1 stopping")
+			s.WantGone(byGroup(), before, "i-1")
 		})
 	}
 }

@@ -38,6 +38,8 @@ type fleet struct {
 	ec2     ec2API
 	scaling scalingAPI
 	region  string
+	// byTags is set if tags choose the instances, so that being in a group is not what lists one.
+	byTags bool
 
 	groups      map[string]bool
 	members     map[string]member
@@ -78,6 +80,9 @@ func (f *fleet) phase(instance ec2read.Instance) phase {
 		return starting
 	}
 	stage, _, _ := strings.Cut(f.members[instance.ID].lifecycle, ":")
+	if f.byTags && (stage == "Detaching" || stage == "Detached") {
+		return serving // it runs on, and keeps the tags that chose it
+	}
 	return lifecyclePhases[stage]
 }
 

@@ -17,7 +17,7 @@ const instanceType = "instance"
 
 // Read implements source.Settings.
 func (s *Settings) Read(ctx context.Context, q source.Query) (source.Result, error) {
-	f := newFleet(q)
+	f := s.newFleet(q)
 	var instances []ec2read.Instance
 	var err error
 	if s.AutoScalingGroup != "" {
@@ -61,7 +61,7 @@ func (s *Settings) Read(ctx context.Context, q source.Query) (source.Result, err
 // from its group and runs on, has not gone.
 func (s *Settings) Gone(ctx context.Context, q source.Query, subjects []string) ([]string, error) {
 	return awsread.Gone(ctx, q, instanceType, subjects, func(ids []string) (map[string]awsread.Fate, error) {
-		f := newFleet(q)
+		f := s.newFleet(q)
 		instances, err := ec2read.InstancesByID(ctx, f.ec2, ids)
 		if err != nil {
 			return nil, err
@@ -80,11 +80,12 @@ func (s *Settings) Gone(ctx context.Context, q source.Query, subjects []string) 
 	})
 }
 
-func newFleet(q source.Query) *fleet {
+func (s *Settings) newFleet(q source.Query) *fleet {
 	return &fleet{
 		ec2:         ec2read.Client(q),
 		scaling:     access.Client(q.Pool, q.Access, autoscaling.NewFromConfig),
 		region:      awsread.Region(q),
+		byTags:      s.AutoScalingGroup == "",
 		groups:      map[string]bool{},
 		members:     map[string]member{},
 		interrupted: map[string]bool{},
