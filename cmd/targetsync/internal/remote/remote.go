@@ -16,8 +16,14 @@ import (
 	"github.com/targetsync/targetsync/shared/api"
 )
 
-// patience is over Lambda's longest timeout, so that the function always gives up first.
-const patience = 16 * time.Minute
+const (
+	// patience is over Lambda's longest timeout, so that the function always gives up first.
+	patience = 16 * time.Minute
+
+	// An idle function is asked every wakePause, for up to wakeTime.
+	wakePause = 3 * time.Second
+	wakeTime  = 2 * time.Minute
+)
 
 // Client invokes one function.
 type Client struct {
@@ -37,13 +43,15 @@ func (c *Client) Admin(ctx context.Context, req api.Request) (api.Response, erro
 	if err != nil {
 		return api.Response{}, fmt.Errorf("encoding the request: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	out, err := c.lambda.Invoke(ctx, &lambda.InvokeInput{FunctionName: &c.function, Payload: payload}, func(o *lambda.Options) {
-		if req.Writes() {
-			o.Retryer = onlyIfNotRun{o.Retryer}
+	out, err := c.invoke(ctx, payload, req.Writes())
+	for giveUp := time.Now().Add(wakeTime); asleep(err) && time.Now().Before(giveUp); {
+		select {
+		case <-ctx.Done():
+			return api.Response{}, ctx.Err()
+		case <-time.After(wakePause):
 		}
-	})
+		out, err = c.invoke(ctx, payload, req.Writes())
+	}
 	switch {
 	case err != nil:
 		return api.Response{}, c.explain(err, req)
@@ -57,7 +65,27 @@ func (c *Client) Admin(ctx context.Context, req api.Request) (api.Response, erro
 	return resp, nil
 }
 
+func (c *Client) invoke(ctx context.Context, payload []byte, writes bool) (*lambda.InvokeOutput, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return c.lambda.Invoke(ctx, &lambda.InvokeInput{FunctionName: &c.function, Payload: payload}, func(o *lambda.Options) {
+		if writes {
+			o.Retryer = onlyIfNotRun{o.Retryer}
+		}
+	})
+}
+
+// asleep reports whether Lambda refused the call because the function is inactive or pending. It
+// puts a function away after weeks without a call, and the call that fails starts to restore it.
+func asleep(err error) bool {
+	code := awserr.Code(err)
+	return code == "ResourceNotReadyException" || code == "CodeArtifactUserPendingException" || code == "ResourceConflictException"
+}
+
 func (c *Client) explain(err error, req api.Request) error {
+	if asleep(err) {
+		return fmt.Errorf("%s is not active yet (%s), so nothing has run; Lambda can take some minutes to restore an idle function, so try again", c.function, awserr.Code(err))
+	}
 	if awserr.Code(err) == "ResourceNotFoundException" {
 		return fmt.Errorf("there is no function %s in %s; deploy the stack, choose another with --function or --region, or pass --local to work without one", c.function, c.region)
 	}
