@@ -42,6 +42,21 @@ func TestBlameMatchesWholeIDs(t *testing.T) {
 	}
 }
 
+// The messages are ELB's own, as its users have quoted them in bug reports.
+func TestZoneRefusalsAsELBWordsThem(t *testing.T) {
+	batch := []target.Placement{{Target: target.Target{ID: "10.0.1.1", Port: 80}}, {Target: target.Target{ID: "10.0.1.15", Port: 80}}}
+	for _, message := range []string{
+		"The Availability Zone is required for IP address '10.0.1.1' because it is not in the VPC",
+		"You must specify a valid Availability Zone or select 'all' for all enabled Availability zones, since the IP address '10.0.1.1' is outside the VPC",
+		"The IP address '10.0.1.1' is within the VPC, and cannot have its Availability Zone overridden to 'all' from 'us-east-1b'",
+	} {
+		why := refusal{codeValidation, message}
+		if guilty, _, _ := why.blame(batch); !why.aboutZone() || !cmp.Equal(guilty, batch[:1]) {
+			t.Errorf("%s: about a zone is %t, and it blames %v", message, why.aboutZone(), guilty)
+		}
+	}
+}
+
 func TestLongDetailIsCut(t *testing.T) {
 	if got := (refusal{"InvalidTarget", strings.Repeat("é", 5000)}).detail(); len(got) > detailLimit+3 || !utf8.ValidString(got) {
 		t.Errorf("detail is %d bytes: %q", len(got), got)
