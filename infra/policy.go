@@ -99,6 +99,9 @@ func describeDestinations() statement {
 		"elasticloadbalancing:DescribeTargetGroups", "elasticloadbalancing:DescribeTargetHealth",
 		"elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeInstanceHealth",
 		"ec2:DescribeSubnets",
+		// ELB's user guide requires these of whoever makes its calls.
+		"ec2:DescribeAccountAttributes", "ec2:DescribeClassicLinkInstances", "ec2:DescribeInstances", "ec2:DescribeInternetGateways",
+		"ec2:DescribeSecurityGroups", "ec2:DescribeVpcClassicLink", "ec2:DescribeVpcs",
 	}, "*").because(noResourceLevel)
 }
 

@@ -113,6 +113,27 @@ func TestEverySourceCanBeRead(t *testing.T) {
 	}
 }
 
+// The pairs are those of "Elastic Load Balancing API permissions" in ELB's user guide.
+func TestELBCallsComeWithTheEC2ReadsThatTheyNeed(t *testing.T) {
+	needs := map[string]string{
+		"RegisterTargets":                     "DescribeInstances DescribeInternetGateways DescribeSubnets DescribeVpcs",
+		"RegisterInstancesWithLoadBalancer":   "DescribeAccountAttributes DescribeClassicLinkInstances DescribeInstances DescribeVpcClassicLink",
+		"DeregisterInstancesFromLoadBalancer": "DescribeClassicLinkInstances DescribeInstances",
+		"DescribeInstanceHealth":              "DescribeClassicLinkInstances DescribeInstances",
+		"DescribeLoadBalancers":               "DescribeSecurityGroups",
+	}
+	for role, tpl := range map[string]template{"Reconcile": defaultStack(t), "Admin": defaultStack(t), "Remote": constructsApp(t).template(t, "remote")} {
+		granted := tpl.grants(t, role)
+		for call, reads := range needs {
+			for read := range strings.FieldsSeq(reads) {
+				if !slices.Contains(granted.resources("ec2:"+read), "*") {
+					t.Errorf("%s lacks ec2:%s, for %s", role, read, call)
+				}
+			}
+		}
+	}
+}
+
 func TestRemoteRoleTrustsTheSyncersRoles(t *testing.T) {
 	home, remote := fullStack(t), constructsApp(t).template(t, "remote")
 	var want []any

@@ -23,6 +23,8 @@ import (
 var explained = []struct{ roles, actions, why string }{
 	{"dispatch watch reconcile admin", "logs:CreateLogStream logs:PutLogEvents", "Lambda writes the function's output with its role"},
 	{"dispatch", "dynamodb:ListStreams", "Lambda asks for it before it will create a stream's mapping"},
+	{"reconcile admin partner", "ec2:DescribeAccountAttributes ec2:DescribeClassicLinkInstances ec2:DescribeInternetGateways ec2:DescribeVpcClassicLink ec2:DescribeVpcs",
+		"ELB's user guide requires them of whoever registers targets"},
 	{"watch partner", "sts:GetCallerIdentity", "it comes with the sources' actions, and grants nothing: IAM lets anyone call it"},
 }
 
