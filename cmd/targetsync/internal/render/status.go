@@ -100,8 +100,11 @@ func (p Printer) sources(sources []api.SourceStatus) {
 
 func (p Printer) destination(d api.DestinationStatus) {
 	facts := fmt.Sprintf(", %d/%d healthy", d.Healthy, d.Wanted)
-	if d.Leaving {
+	switch {
+	case d.Leaving:
 		facts = ", leaving the binding"
+	case d.Wanted > 0 && d.Healthy+d.Waiting == 0:
+		facts += " (no listener or no health checks)"
 	}
 	p.line(2, cell{d.Name, bold}, text(": "), verdict(d.Condition), text(facts))
 }
