@@ -82,6 +82,9 @@ func (t *turn) holdUnlisted(feed int, c *claims) hold {
 			return hold{good & recent &^ t.exclude.onBothPorts(), "they were lingering"}
 		}
 	}
+	if t.stopping(setOf(feed))&t.share().possible&^c.counted != 0 {
+		c.counted = 0 // one that came after the peak lowers it too
+	}
 	peak := (c.counted & running).size()
 	fall := peak - listed.size()
 	switch {

@@ -85,7 +85,10 @@ func (p *process) settle(b int, at *place) {
 		if c.feed != f {
 			c.listedAt = times{}
 		}
-		c.feed, c.targets, c.counted = f, c.targets|listed, c.counted|listed
+		c.feed, c.targets = f, c.targets|listed
+		if listed.size() >= c.counted.size() {
+			c.counted = listed
+		}
 		c.listedAt.mark(listed, now)
 		if did.wrote {
 			c.order = did.answers[f].order

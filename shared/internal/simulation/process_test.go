@@ -223,7 +223,7 @@ func onTableCall(ctx context.Context, call tabletest.Call, apply func() error) e
 	err := p.call(ctx, kind, func() error {
 		err := apply()
 		if p.trace != nil {
-			p.tracef("table %s %v: %v", call.Op, call.Keys[len(call.Keys)-1], err)
+			p.tracef("table %s %s: %v", call.Op, call.Keys[0].Partition, err)
 		}
 		if err == nil {
 			p.usedTable(call, prefix, p.places[arn])

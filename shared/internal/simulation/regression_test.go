@@ -27,6 +27,9 @@ func TestShortHistories(t *testing.T) {
 		"a target registered during a hidden drain is not orphaned": {lagging, []step{
 			{op: opRegister, backends: one}, {op: opDeregister, backends: one}, apply, wait(40 * time.Second), {op: opUnlist, backends: one}, sync,
 		}},
+		"an edit to a source that fails removes nothing, even under allowEmpty": {steps: []step{
+			apply, {op: opFail, feed: taskFeed}, {op: opApply, spec: spec{feeds: setOf(taskFeed), destinations: setOf(ipGroup), allowEmpty: true}},
+		}},
 		"a held claim on what never arrived does not take another's target": {steps: []step{
 			with(apply, crashBefore, elbWrite), wait(3 * time.Minute), {op: opFail}, sync, {op: opRegister, backends: one},
 		}},

@@ -74,7 +74,7 @@ type share struct {
 
 type claims struct {
 	targets set
-	// counted holds those of them that the shrink brake must remember.
+	// counted holds those of them that were listed together, which the shrink brake must remember.
 	counted set
 	feed    int
 	// order is that of the last read that is known to have been acted on.
