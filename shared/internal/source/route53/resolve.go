@@ -88,30 +88,22 @@ func (w *walk) inZone(ctx context.Context, chain []string, f family) error {
 	case len(found.sets) == 0:
 		return fmt.Errorf("%s leads to %s, which the zone %s has no record for; correct that, or use a dns source if another zone holds it", chain[0], name, w.records.zone)
 	}
-	for _, set := range answering(found.sets, f) {
-		if err := w.follow(ctx, chain, set, f); err != nil {
-			return err
+	for _, set := range found.sets {
+		if set.Type == f.rrtype || set.Type == types.RRTypeCname {
+			if err := w.follow(ctx, chain, set, f); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// answering picks those of a name's records that Route 53 answers with for a family. A weight of 0
-// takes a record out only beside one that weighs more: if all are 0, all get traffic.
-func answering(sets []types.ResourceRecordSet, f family) []types.ResourceRecordSet {
-	sets = slices.DeleteFunc(slices.Clone(sets), func(set types.ResourceRecordSet) bool {
-		return set.Type != f.rrtype && set.Type != types.RRTypeCname
-	})
-	weightless := func(set types.ResourceRecordSet) bool { return set.Weight != nil && *set.Weight == 0 }
-	if weighty := slices.DeleteFunc(slices.Clone(sets), weightless); len(weighty) > 0 {
-		return weighty
-	}
-	return sets
-}
-
 func (w *walk) follow(ctx context.Context, chain []string, set types.ResourceRecordSet, f family) error {
 	if policy := refusedPolicy(set); policy != "" {
 		return fmt.Errorf("%s uses %s routing, whose answer depends on who asks or on health; use a dns source for it", plain(set.Name), policy)
+	}
+	if set.Weight != nil && *set.Weight == 0 {
+		return nil
 	}
 	next := func(name string, sameZone bool) error {
 		if sameZone && within(name, w.records.zone.name) {

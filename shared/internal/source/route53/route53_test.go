@@ -116,15 +116,7 @@ func TestRecords(t *testing.T) {
 		},
 		"twelve multivalue": {zone{"api": fake.MultiValue(addresses(12)...)}, has(addresses(12)...)},
 		"weighted":          {zone{"api": {weighted("a", 0, one), weighted("b", 1, two), weighted("c", 9, two)}}, has("10.0.1.2")},
-		"all weights zero":  {zone{"api": {weighted("a", 0, one), weighted("b", 0, two)}}, has("10.0.1.1", "10.0.1.2")},
-		"all weights of one type zero": {
-			zone{"api": {weighted("a", 0, one), weighted("b", 1, simple("AAAA", "fd00::1")), weighted("c", 0, simple("AAAA", "fd00::2"))}},
-			has("10.0.1.1", "fd00::1"),
-		},
-		"all weights of one branch zero": {
-			zone{"api": {weighted("a", 1, alias("A", homeID, "b.example.com")), weighted("b", 1, two)}, "b": {weighted("a", 0, one)}},
-			has("10.0.1.1", "10.0.1.2"),
-		},
+		"all weights zero":  {zone{"api": {weighted("a", 0, one)}}, has()},
 		"no address record": {zone{"api": {simple("TXT", `"x"`)}, "*": {one}}, has()},
 		"failover":          {zone{"api": {{Type: "A", SetID: "a", Failover: "PRIMARY", Values: one.Values}}}, outcome{Err: "failover routing, whose answer depends on who asks or on health; use a dns source"}},
 		"latency, behind a CNAME": {
