@@ -37,6 +37,7 @@ func deploy(tb testing.TB, moto *testenv.Moto) *deployed {
 	testenv.Check(tb, err)
 	d.env = []string{
 		"AWS_ENDPOINT_URL=" + *d.AWS.BaseEndpoint, "AWS_LAMBDA_FUNCTION_MEMORY_SIZE=128",
+		"AWS_ACCESS_KEY_ID=" + sandbox.AccessKey, "AWS_SECRET_ACCESS_KEY=" + sandbox.SecretKey,
 		wiring.EnvTable + "=" + wiring.DefaultName, wiring.EnvOwnRoles + "=" + rig.OwnRole,
 	}
 	for _, variable := range []string{wiring.EnvEventQueue, wiring.EnvSweepQueue} {

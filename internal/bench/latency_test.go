@@ -23,14 +23,20 @@ import (
 const (
 	// changes is how many bindings each trigger is timed on, one change apiece.
 	changes = 100
-	// changeGap keeps each Region's share of the changes within ELB's rate for writes.
+	// changeGap keeps each Region's share of the changes within the rate limits of ELB and ECS.
 	changeGap = 100 * time.Millisecond
 	ttl       = 5 * time.Second
+	// readLag is how long after a registration a read is not believed to show drift.
+	readLag = 30 * time.Second
 
 	registering, deregistering = "RegisterTargets", "DeregisterTargets"
 )
 
 var regions = []string{"us-east-1", "us-east-2", "us-west-1", "us-west-2", "eu-west-1", "eu-west-2", "eu-west-3", "eu-north-1", "eu-central-1", "ca-central-1"}
+
+func scopeOf(i int) sandbox.Scope {
+	return sandbox.Scope{Account: sandbox.Home.Account, Region: regions[i%len(regions)]}
+}
 
 // stopwatch times, on the world's clock, how long an address takes to be named in a call that succeeds.
 type stopwatch struct {
@@ -105,15 +111,16 @@ var triggers = []trigger{
 	}},
 	{"ecs-stop", deregistering, time.Second, func(s *stack) func(int) backend {
 		service := ecs.Mount(s.World)
-		revision := service.Register(ecs.Definition{Family: "app", Containers: []ecs.Container{{Name: "app", Ports: []int{8080}}}})
-		cluster := service.CreateCluster("prod")
 		return func(i int) backend {
-			name := fmt.Sprint("app", i)
-			cluster.CreateService(name, revision)
-			task := cluster.RunMany(2, ecs.Task{Service: name})[0]
-			return backend{"{ecs: {cluster: prod, service: " + name + "}}", task.IPv4, func(*sandbox.Destination) []byte {
+			name, region := fmt.Sprint("app", i), service.In(scopeOf(i))
+			cluster := region.CreateCluster(name)
+			cluster.CreateService(name, region.Register(ecs.Definition{Family: name, Containers: []ecs.Container{{Name: "app", Ports: []int{8080}}}}))
+			task := cluster.Run(ecs.Task{Service: name, IPv4: address(2 * i)})
+			cluster.Run(ecs.Task{Service: name, IPv4: address(2*i + 1)})
+			source := fmt.Sprintf("{ecs: {cluster: %[1]s, service: %[1]s}, region: %s}", name, scopeOf(i).Region)
+			return backend{source, task.IPv4, func(*sandbox.Destination) []byte {
 				cluster.Stop(task.ID)
-				return rig.TaskChange("prod", name, "app", ecs.Stopped)
+				return rig.TaskChange(name, name, name, ecs.Stopped)
 			}}
 		}
 	}},
@@ -172,7 +179,7 @@ func (t trigger) measure(b *testing.B) samples {
 	newBackend := t.arrange(s)
 	backends, groups := make([]backend, changes), make([]*sandbox.Destination, changes)
 	for i := range changes {
-		scope := sandbox.Scope{Account: sandbox.Home.Account, Region: regions[i%len(regions)]}
+		scope := scopeOf(i)
 		backends[i], groups[i] = newBackend(i), s.In(scope).CreateGroup(sandbox.Group{Name: groupName(i), DrainFor: -1})
 		s.apply(groupName(i), backends[i].source, fmt.Sprintf("{targetGroup: %s, region: %s}", groupName(i), scope.Region))
 	}
@@ -180,6 +187,9 @@ func (t trigger) measure(b *testing.B) samples {
 	watch := s.stopwatch(t.operation)
 	s.serve(s.Engine.Watch)
 	time.Sleep(2 * time.Second) // for the watcher's first reads
+	if t.operation == registering {
+		time.Sleep(readLag)
+	}
 	for i, backend := range backends {
 		watch.start(backend.address)
 		if event := backend.change(groups[i]); event != nil {
@@ -187,7 +197,9 @@ func (t trigger) measure(b *testing.B) samples {
 		}
 		time.Sleep(changeGap)
 	}
-	return watch.wait()
+	took := watch.wait()
+	report(b, s.throttled(), "throttled")
+	return took
 }
 
 // poll is the baseline, on the fake clock: it looks once a minute, registers what is missing, and
@@ -209,7 +221,7 @@ func poll(b *testing.B, operation string) samples {
 			}
 		}
 		if !registered {
-			_, err = elb.RegisterTargets(b.Context(), &elbv2.RegisterTargetsInput{TargetGroupArn: new(group.ARN()), Targets: []types.TargetDescription{{Id: &listed}}})
+			_, err = elb.RegisterTargets(b.Context(), &elbv2.RegisterTargetsInput{TargetGroupArn: new(group.ARN()), Targets: []types.TargetDescription{{Id: &listed, Port: new(int32(80))}}})
 			testenv.Check(b, err)
 		}
 	}

@@ -75,6 +75,7 @@ func BenchmarkSweep(b *testing.B) {
 		s.slow()
 		watch := s.stopwatch(registering)
 		s.serve()
+		time.Sleep(readLag)
 		for b.Loop() {
 			began := time.Now()
 			_, err := s.Tick(b.Context())
