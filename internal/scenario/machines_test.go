@@ -161,3 +161,17 @@ func TestAcrossAccountsAndRegions(t *testing.T) {
 	s.sweeps(1)
 	s.holds(group)
 }
+
+func TestTasksThatECSListsAndCannotDescribe(t *testing.T) {
+	s := newStack(t)
+	cluster := s.service(ecs.AWSVPC, 8080)
+	task := cluster.Run(ecs.Task{Service: "orders", IPv4: "10.0.1.1"})
+	group := s.bind("orders", orders(8080))
+
+	cluster.FailDescribing("MISSING", task.ID)
+	s.sweeps(2)
+	s.holds(group, "10.0.1.1:8080")
+	cluster.Forget(task.ID)
+	s.sweeps(1)
+	s.holds(group)
+}

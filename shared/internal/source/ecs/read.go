@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
+	"github.com/targetsync/targetsync/internal/awserr"
 	"github.com/targetsync/targetsync/shared/internal/access"
 	"github.com/targetsync/targetsync/shared/internal/source"
 	"github.com/targetsync/targetsync/shared/internal/source/awsread"
@@ -145,10 +146,19 @@ func (s *Settings) Gone(ctx context.Context, q source.Query, subjects []string) 
 	r := s.reader(q)
 	return awsread.Gone(ctx, q, r.subjectType(), subjects, func(ids []string) (map[string]awsread.Fate, error) {
 		tasks, err := r.describe(ctx, ids)
+		// A stale answer can call a task missing while ECS still lists it as running.
+		var running []string
+		if err == nil && slices.ContainsFunc(tasks, func(t task) bool { return t.missing }) {
+			running, err = r.list(ctx, types.DesiredStatusRunning)
+			running = lastSegments(running)
+		}
+		if awserr.Code(err) == "ServiceNotFoundException" {
+			return nil, nil
+		}
 		fates := make(map[string]awsread.Fate, len(tasks))
 		for _, t := range tasks {
 			switch {
-			case t.missing:
+			case t.missing && !slices.Contains(running, lastSegment(t.arn)):
 				fates[lastSegment(t.arn)] = awsread.Unknown
 			case t.stopping:
 				fates[lastSegment(t.arn)] = awsread.Leaving
