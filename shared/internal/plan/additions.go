@@ -165,7 +165,8 @@ func (p *Plan) confirm(w *want) {
 
 	if w.repair {
 		recent := slices.DeleteFunc(slices.Clone(p.share.Repairs), func(at ledger.Time) bool { return !p.within(at, memory) })
-		p.share.Repairs = append(recent[max(0, len(recent)-maxRepairs+1):], p.now)
+		recent = append(recent, p.now)
+		p.share.Repairs = recent[max(0, len(recent)-maxRepairs):]
 		p.again = p.again || entry.Rejoining
 		p.change(api.Register, w.Target, api.Repair, "something else deregistered it; "+w.why())
 		return

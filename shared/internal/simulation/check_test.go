@@ -40,7 +40,7 @@ func (v *view) listedBy(feed int) set {
 }
 
 func (v *view) wanted() (targets set) {
-	for f := range v.spec.feeds.all() {
+	for f := range v.feeds.all() {
 		targets |= v.listedBy(f)
 	}
 	return targets
@@ -189,7 +189,7 @@ func (t *turn) register(call sandbox.Call, targets set, refused bool) {
 	if extra := targets &^ t.wanted(); extra != 0 {
 		t.w.violate(6, "%s registered %v, which its sources do not list", bindingNames[t.binding], t.texts(extra))
 	}
-	for f := range t.spec.feeds.all() {
+	for f := range t.feeds.all() {
 		if t.listedBy(f)&targets != 0 {
 			t.checkFresh(f)
 		}
@@ -256,7 +256,7 @@ func (t *turn) checkOwnership(going set) {
 	case foreign == 0:
 	case t.foreign != "remove" || !t.names(t.place):
 		t.w.violate(2, "%s deregistered %v, which it does not own", name, t.texts(foreign))
-	case t.anyBlind(t.spec.feeds):
+	case t.anyBlind(t.feeds):
 		t.w.violate(3, "%s deregistered the foreign %v while a source had failed", name, t.texts(foreign))
 	case slices.ContainsFunc(t.shares[:], func(s share) bool { return s.objects }):
 		t.w.violate(2, "%s deregistered the foreign %v, though another binding does not set foreign: remove", name, t.texts(foreign))
@@ -268,7 +268,7 @@ func (t *turn) checkOwnership(going set) {
 // checkOrder is promise 4.
 func (t *turn) checkOrder(going set) {
 	name := bindingNames[t.binding]
-	for f := range t.spec.feeds.all() {
+	for f := range t.feeds.all() {
 		if !t.answers[f].blind(f, t.number) {
 			t.checkFresh(f)
 		}
@@ -276,8 +276,8 @@ func (t *turn) checkOrder(going set) {
 	if lacking := t.wanted() & t.absent(t.began) &^ t.share().refusedAt.after(t.began.Add(-longestRefusal)); lacking != 0 && !t.full {
 		t.w.violate(4, "%s deregistered %v before it registered %v", name, t.texts(going), t.texts(lacking))
 	}
-	good := going & t.healthy(t.began) &^ t.stopping(t.spec.feeds)
-	if t.full || t.p.force || (t.w.primary && t.spec.feeds.has(dnsFeed)) {
+	good := going & t.healthy(t.began) &^ t.stopping(t.feeds)
+	if t.full || t.p.force || (t.w.primary && t.feeds.has(dnsFeed)) {
 		return
 	}
 	starting := t.registered & t.members & t.joinedAt.after(t.began.Add(-time.Nanosecond)) &^ t.leftAt.after(t.began.Add(-trustWrites)) &^ t.sick()

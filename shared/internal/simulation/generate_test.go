@@ -87,7 +87,8 @@ func (g *generator) many() set { return set(g.IntN(1 << backends)) }
 
 func (g *generator) some() set {
 	if g.oneIn(4) {
-		return g.many() | g.many()
+		most := g.many()
+		return most | g.many()
 	}
 	return setOf(pick(g, g.hot...), pick(g, g.hot...))
 }

@@ -35,7 +35,10 @@ func (s set) onBothPorts() set { return s | s<<otherPort }
 
 func (s set) all() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for rest := s; rest != 0 && yield(bits.TrailingZeros32(uint32(rest))); rest &= rest - 1 {
+		for rest := s; rest != 0; rest &= rest - 1 {
+			if !yield(bits.TrailingZeros32(uint32(rest))) {
+				return
+			}
 		}
 	}
 }

@@ -28,7 +28,7 @@ func (t *turn) weigh() (holds [sourceKeys]hold) {
 		var listed set
 		if t.names(t.place) {
 			holds[key] = t.holdEditedOut(key, c)
-			for f := range t.spec.feeds.all() {
+			for f := range t.feeds.all() {
 				if t.key(f) == key {
 					holds[key], listed = t.holdUnlisted(f, c), t.listedBy(f)
 				}
@@ -109,8 +109,8 @@ func (t *turn) holdEditedOut(key int, c *claims) hold {
 		return hold{}
 	}
 	c.counted = 0
-	running := c.targets &^ t.stopping(t.spec.feeds) &^ t.wanted()
-	for f := range t.spec.feeds.all() {
+	running := c.targets &^ t.stopping(t.feeds) &^ t.wanted()
+	for f := range t.feeds.all() {
 		switch {
 		case t.w.past[t.binding].sourcesBeside[key].has(t.key(f)):
 		case t.anyBlind(setOf(f)):

@@ -33,7 +33,7 @@ func (p *process) ended() {
 			continue
 		}
 		if it.stored {
-			p.past[b].keeps, p.past[b].removes = it.keep || it.observe, !(it.keep || it.observe)
+			p.past[b].keeps, p.past[b].removes = it.keep || it.observe, (!it.keep && !it.observe)
 		}
 		for _, at := range p.current {
 			if !at.gone && (it.names(at) || at.shares[b].possible != 0) {
@@ -77,7 +77,7 @@ func (p *process) settle(b int, at *place) {
 	if v.foreign != "" {
 		at.ours |= v.wanted() & at.shown(now) &^ at.removedAt.after(now.Add(-trustWrites))
 	}
-	for f := range v.spec.feeds.all() {
+	for f := range v.feeds.all() {
 		if !v.names(at) || v.answers[f].blind(f, at.number) {
 			continue
 		}

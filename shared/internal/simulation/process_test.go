@@ -54,7 +54,7 @@ type process struct {
 
 type processKey struct{}
 
-func processIn(ctx context.Context) *process { return ctx.Value(processKey{}).(*process) } //nolint:forcetypeassert // start sets it
+func processIn(ctx context.Context) *process { return ctx.Value(processKey{}).(*process) }
 
 // start runs a process until it ends or freezes.
 func (w *world) start(s step, work func(context.Context, *process)) *process {

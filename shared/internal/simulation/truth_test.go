@@ -223,7 +223,7 @@ func (w *world) stored(b int, it item) {
 	for d := range it.destinations.all() {
 		past.destinationsBeside[d] |= it.destinations
 	}
-	past.keeps, past.removes = past.keeps || it.keep || it.observe, past.removes || !(it.keep || it.observe)
+	past.keeps, past.removes = past.keeps || it.keep || it.observe, past.removes || (!it.keep && !it.observe)
 	it.paused = w.items[b].paused
 	w.items[b] = it
 }

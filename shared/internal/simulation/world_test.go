@@ -237,7 +237,7 @@ func (w *world) changeFeed(s step) {
 		f.trouble = s.op
 	}
 	for b, it := range w.items {
-		if it.spec.feeds.has(s.feed) {
+		if it.feeds.has(s.feed) {
 			w.events = append(w.events, b)
 		}
 	}
