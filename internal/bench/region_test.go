@@ -81,8 +81,8 @@ func BenchmarkSweep(b *testing.B) {
 			_, err := s.Tick(b.Context())
 			testenv.Check(b, err)
 			report(b, milliseconds(time.Since(began)), "tick-ms")
-			for i, group := range groups[:30] {
-				time.Sleep(time.Second)
+			for i, group := range groups[:20] {
+				time.Sleep(2 * time.Second)
 				group.Deregister(address(2*i) + ":80")
 				watch.start(address(2 * i))
 				s.deliver(rig.Deregistration(group.ARN()))
