@@ -165,24 +165,41 @@ func (p *pass) remember(ctx context.Context, ref destination.Ref, info destinati
 	p.mu.Lock()
 	p.found[ref] = info
 	p.mu.Unlock()
-	duplicate := false
+	var duplicate, outdated bool
 	err := p.updateState(ctx, func(state *store.State) bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		changed := false
 		for _, d := range p.spec.Destinations {
-			if found, ok := p.found[refOf(d)]; ok {
+			if found, ok := p.found[refOf(d)]; ok && !p.outdated(state, refOf(d), found) {
 				changed = place(state, refOf(d), found) || changed
 			}
 		}
 		i := indexOfStaying(state.Destinations, ref)
 		duplicate = i < 0 || state.Destinations[i].Info.ARN != info.ARN
+		outdated = p.outdated(state, ref, info)
 		return changed
 	})
+	if err == nil && outdated {
+		return p.supersede()
+	}
 	if err == nil && duplicate {
 		return errDuplicate
 	}
 	return err
+}
+
+// outdated reports whether another ARN has been stored for ref since the pass began. That one may
+// be the newer, and replacing it would empty the group that is in use.
+func (p *pass) outdated(state *store.State, ref destination.Ref, found destination.Info) bool {
+	arnIn := func(known []store.Destination) string {
+		if i := indexOfStaying(known, ref); i >= 0 {
+			return known[i].Info.ARN
+		}
+		return ""
+	}
+	stored := arnIn(state.Destinations)
+	return stored != "" && stored != found.ARN && stored != arnIn(p.record.State.Destinations)
 }
 
 // place gives a destination its ARN, unless another entry of the binding already has that one.

@@ -60,7 +60,12 @@ func (p *process) settle(b int, at *place) {
 		return
 	}
 	p.checkReport(&v, &did)
-	if lacking := v.wanted() & at.absent(now) &^ share.refusedAt.after(now.Add(-longestRefusal)); lacking != 0 && !did.full {
+	// A write is trusted from when it is recorded, which a frozen pass does late.
+	trusted := at.claimedAt.after(now.Add(-trustWrites))
+	if did.wrote {
+		trusted = did.inDoubt
+	}
+	if lacking := v.wanted() & at.absent(now) &^ trusted &^ share.refusedAt.after(now.Add(-longestRefusal)); lacking != 0 && !did.full {
 		p.violate(5, "%s left %v out of %s", bindingNames[b], at.texts(lacking), destinationNames[at.number])
 	}
 	if !last {
@@ -111,7 +116,7 @@ func (p *process) checkReport(v *view, did *turn) {
 		}
 	}
 	// ELB may refuse to deregister what is not there, which is as good as done.
-	if registered != did.registered || did.deregistered&^deregistered != 0 || deregistered&^did.asked != 0 || deregistered&v.members&^did.registered&^p.registeredLater(did) != 0 {
+	if registered != did.registered || did.deregistered&^deregistered != 0 || deregistered&^did.asked != 0 || deregistered&v.shown(p.Now())&^did.registered&^p.registeredLater(did) != 0 {
 		p.violate(8, "%s registered %v and deregistered %v, but reported %v and %v", bindingNames[v.binding],
 			v.texts(did.registered), v.texts(did.deregistered), v.texts(registered), v.texts(deregistered))
 	}

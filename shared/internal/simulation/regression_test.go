@@ -30,6 +30,9 @@ func TestShortHistories(t *testing.T) {
 		"an edit to a source that fails removes nothing, even under allowEmpty": {steps: []step{
 			apply, {op: opFail, feed: taskFeed}, {op: opApply, spec: spec{feeds: setOf(taskFeed), destinations: setOf(ipGroup), allowEmpty: true}},
 		}},
+		"a frozen pass does not put back the ARN of a group that was made again": {steps: []step{
+			with(step{op: opApply, spec: spec{feeds: setOf(podFeed), destinations: setOf(ipGroup, secondIPGroup)}}, freezeAfter, elbWrite), {op: opRecreate}, sync,
+		}},
 		"a held claim on what never arrived does not take another's target": {steps: []step{
 			with(apply, crashBefore, elbWrite), wait(3 * time.Minute), {op: opFail}, sync, {op: opRegister, backends: one},
 		}},
