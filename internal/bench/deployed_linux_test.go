@@ -50,8 +50,8 @@ func deploy(tb testing.TB, moto *testenv.Moto) *deployed {
 
 // publish copies the bindings that were applied in memory, with their states, to moto. That is far
 // quicker than applying them there.
-func (d *deployed) publish() {
-	for _, partition := range []string{wiring.BindingPartition, "STATE"} {
+func (d *deployed) publish(otherPartitions ...string) {
+	for _, partition := range append(otherPartitions, wiring.BindingPartition, "STATE") {
 		items, err := d.Items.Query(d.tb.Context(), partition, table.Page{})
 		testenv.Check(d.tb, err)
 		testenv.Check(d.tb, d.dynamo.Write(d.tb.Context(), items, nil))

@@ -50,7 +50,7 @@ func TestCallsOfABuiltFunction(t *testing.T) {
 func BenchmarkColdStart(b *testing.B) {
 	d := deploy(b, testenv.StartMoto(b))
 	d.fill(1)
-	d.publish()
+	d.publish("HISTORY#" + groupName(0))
 	d.slow()
 	for _, f := range []struct {
 		name  string
@@ -58,7 +58,7 @@ func BenchmarkColdStart(b *testing.B) {
 	}{
 		{"dispatch", json.RawMessage(rig.Deregistration(sandbox.Home.ARN("elasticloadbalancing", "targetgroup/none/1")))},
 		{"reconcile", batchFor(b, "none")},
-		{"admin", api.Request{Action: api.ActionGet, Bindings: []string{groupName(0)}}},
+		{"admin", api.Request{Action: api.ActionHistory, Bindings: []string{groupName(0)}}},
 		{"watch", struct{}{}},
 	} {
 		b.Run(f.name, func(b *testing.B) {

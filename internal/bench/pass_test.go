@@ -108,7 +108,7 @@ func BenchmarkFiveThousandTargets(b *testing.B) {
 	}
 }
 
-// BenchmarkOneRefusedAmong200 refuses the first target, which takes the longest search.
+// BenchmarkOneRefusedAmong200 refuses the first target. Package destination tests every other position.
 func BenchmarkOneRefusedAmong200(b *testing.B) {
 	var targets []string
 	for i := range 200 {

@@ -89,6 +89,10 @@ func BenchmarkSweep(b *testing.B) {
 			}
 		}
 		took := watch.wait()
+		swept := s.Calls(sandbox.Match{When: func(c sandbox.Call) bool { return len(c.Subjects) > 0 && c.Subjects[0] > groups[20].ARN() }})
+		if len(swept) < 100 {
+			b.Fatalf("the sweep read only %d other groups meanwhile", len(swept))
+		}
 		report(b, took.median(), "median-ms")
 		expect(b, took.percentile(100), 2000, "slowest-ms")
 		require(b, s.throttled(), 0, "throttled")
