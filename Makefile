@@ -71,7 +71,7 @@ bench: tools ## Run the benchmarks, one package at a time
 	@$(OFFLINE) go test -tags integration -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -benchmem -timeout 60m $(TESTFLAGS) $(PKGS)
 
 build: ## Build the CLI and the functions for this machine, into build/
-	go build -ldflags '-X main.version=$(VERSION)' -o build/ ./cmd/targetsync $(if $(wildcard functions),./functions/...)
+	go build -tags lambda.norpc -ldflags '-X main.version=$(VERSION)' -o build/ ./cmd/targetsync ./functions/...
 
 dist: ## Build the CLI for Linux, macOS and Windows, with checksums, into dist/
 	rm -rf dist
