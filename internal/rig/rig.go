@@ -48,7 +48,7 @@ const (
 	watchTimeout = 90 * time.Second
 )
 
-// Options' zero value is the usual rig.
+// Options vary the rig. The zero value is the usual one.
 type Options struct {
 	// Loopback serves the sandbox on a socket, at AWS.BaseEndpoint.
 	Loopback bool

@@ -46,7 +46,7 @@ type Config struct {
 	Now     func() time.Time
 }
 
-// Dispatcher's Dispatch method is the function's handler.
+// Dispatcher has the function's handler, Dispatch.
 type Dispatcher = trigger.Dispatcher
 
 // Outcome is the function's response.
