@@ -40,7 +40,8 @@ func (s *session) printer() render.Printer {
 }
 
 func (s *session) progress() render.Progress {
-	if s.isTerminal(s.Stderr) {
+	// A log line would be written onto the end of the bar.
+	if logging := s.flags.local && s.flags.verbose; !logging && s.isTerminal(s.Stderr) {
 		return render.Progress{Terminal: s.Stderr}
 	}
 	return render.Progress{}
