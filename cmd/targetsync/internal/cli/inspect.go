@@ -11,6 +11,7 @@ import (
 
 	"github.com/targetsync/targetsync/cmd/targetsync/internal/render"
 	"github.com/targetsync/targetsync/shared/api"
+	"github.com/targetsync/targetsync/shared/bindings"
 )
 
 const pollEvery = 5 * time.Second
@@ -89,6 +90,20 @@ func (s *session) getCommand() *cobra.Command {
 			s.out.err = err
 		}
 	})
+}
+
+// printSpecs writes stored bindings as YAML.
+func (s *session) printSpecs(resp api.Response) error {
+	texts := make([]string, len(resp.Specs))
+	for i, spec := range resp.Specs {
+		texts[i] = string(spec)
+	}
+	text, err := bindings.YAML(texts...)
+	if err != nil {
+		return fmt.Errorf(`this CLI cannot read a stored binding; upgrade it, or use "-o json": %w`, err)
+	}
+	_, err = s.out.Write(text)
+	return err
 }
 
 func (s *session) historyCommand() *cobra.Command {

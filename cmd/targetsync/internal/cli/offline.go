@@ -2,13 +2,11 @@ package cli
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/targetsync/targetsync/cmd/targetsync/internal/render"
-	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/bindings"
 )
 
@@ -84,18 +82,4 @@ func (s *session) schemaCommand() *cobra.Command {
 			return err
 		},
 	}
-}
-
-// printSpecs writes stored bindings as YAML.
-func (s *session) printSpecs(resp api.Response) error {
-	texts := make([]string, len(resp.Specs))
-	for i, spec := range resp.Specs {
-		texts[i] = string(spec)
-	}
-	text, err := bindings.YAML(texts...)
-	if err != nil {
-		return fmt.Errorf(`this CLI cannot read a stored binding; upgrade it, or use "-o json": %w`, err)
-	}
-	_, err = s.out.Write(text)
-	return err
 }

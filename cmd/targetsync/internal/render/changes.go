@@ -30,7 +30,7 @@ func (p Printer) Plan(r api.Response) {
 	}
 }
 
-// Result prints what the passes of an apply, sync, delete, pause or resume did.
+// Result prints what the passes of an apply, sync, delete or resume did.
 func (p Printer) Result(r api.Response) {
 	all := p.bindings(r, "")
 	p.line(0, cell{"Targets: " + all.summary("registered", "deregistered", "adopted", "released") + ".", bold}, text(all.leftovers()))
