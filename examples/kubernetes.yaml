@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/binding.schema.json
 # One EKS Service feeds two groups: its pods go in the ip group, and the nodes of one pool in the
 # instance group, on the node port. The cluster needs examples/kubernetes-rbac applied.
 name: shop-web
