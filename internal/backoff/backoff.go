@@ -1,5 +1,5 @@
-// Package backoff retries the part of a batch call that AWS left undone. The SDK's retryer cannot,
-// because such a call counts as a success.
+// Package backoff waits between attempts, and retries the part of a batch call that AWS left undone.
+// The SDK's retryer cannot, because such a call counts as a success.
 package backoff
 
 import (
@@ -28,10 +28,19 @@ func Drain[T any](ctx context.Context, batch []T, attempt func([]T) (left []T, e
 		}
 		batch = left
 		half := firstWait << stalls / 2
-		select {
-		case <-ctx.Done():
+		if !Sleep(ctx, half+rand.N(half)) {
 			return nil, ctx.Err()
-		case <-time.After(half + rand.N(half)):
 		}
 	}
+}
+
+// Sleep waits for d or until ctx ends, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+	}
+	return ctx.Err() == nil
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/targetsync/targetsync/internal/backoff"
 	"github.com/targetsync/targetsync/internal/queue"
 	"github.com/targetsync/targetsync/shared/internal/store"
 	"github.com/targetsync/targetsync/shared/internal/trigger/sweep"
@@ -45,7 +46,7 @@ func (e *Engine) Run(parent context.Context) error {
 	var workers sync.WaitGroup
 	repeat := func(what string, wait func() time.Duration, do func(context.Context) error) {
 		workers.Go(func() {
-			for sleep(ctx, wait()) {
+			for backoff.Sleep(ctx, wait()) {
 				if err := step(ctx, do); err != nil && ctx.Err() == nil {
 					log.WarnContext(ctx, "cannot "+what+"; trying again", "error", err)
 				}
@@ -93,14 +94,6 @@ func step(ctx context.Context, do func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	return do(ctx)
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
 
 // editPoller stands in for the table's stream.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/targetsync/targetsync/internal/backoff"
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/source"
 )
@@ -69,7 +70,7 @@ func (f *follower) run(ctx context.Context) {
 		f.observe(ctx, result, err)
 		begun()
 		if f.await(ctx, f.nextRead(result, idleWait)) {
-			sleep(ctx, settle)
+			backoff.Sleep(ctx, settle)
 			pace(ctx, signals, 1)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/targetsync/targetsync/internal/backoff"
 	"github.com/targetsync/targetsync/shared/internal/store"
 )
 
@@ -45,7 +46,7 @@ func (w *Watcher) keepLease(ctx context.Context, lease store.Lease, successorDue
 		if !successorDue.IsZero() {
 			wait = min(wait, max(time.Until(successorDue), 0)+handOverEvery)
 		}
-		if !sleep(ctx, wait) {
+		if !backoff.Sleep(ctx, wait) {
 			break
 		}
 		callCtx, cancel := context.WithTimeout(ctx, callTimeout)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/targetsync/targetsync/internal/backoff"
 )
 
 const (
@@ -46,7 +48,7 @@ func limitPackets(dial dialFunc) dialFunc {
 // fail early near a deadline, which would look like a fault in the source.
 func pace(ctx context.Context, limiter *rate.Limiter, n int) bool {
 	reserved := limiter.ReserveN(time.Now(), n)
-	if !sleep(ctx, reserved.Delay()) {
+	if !backoff.Sleep(ctx, reserved.Delay()) {
 		reserved.Cancel()
 		return false
 	}

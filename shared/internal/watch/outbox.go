@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/targetsync/targetsync/internal/backoff"
 	"github.com/targetsync/targetsync/internal/queue"
 )
 
@@ -55,7 +56,7 @@ func (o *outbox) run(ctx context.Context) {
 			for _, m := range due {
 				o.add(m.Binding, m.Cause, m.At)
 			}
-			sleep(ctx, retry)
+			backoff.Sleep(ctx, retry)
 			retry = min(2*retry, maxWait)
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/targetsync/targetsync/internal/backoff"
 	"github.com/targetsync/targetsync/internal/queue"
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/source"
@@ -94,7 +95,7 @@ func (w *Watcher) serve(ctx context.Context) {
 			w.hold(ctx, f, lease, time.Time{})
 			f.stop()
 		}
-		sleep(ctx, renewEvery)
+		backoff.Sleep(ctx, renewEvery)
 	}
 }
 
@@ -109,7 +110,7 @@ func (w *Watcher) hold(ctx context.Context, f *fleet, lease store.Lease, success
 		w.keepLease(ctx, lease, successorDue)
 		cancel()
 	})
-	for sleep(ctx, time.Until(f.refreshAt)) {
+	for backoff.Sleep(ctx, time.Until(f.refreshAt)) {
 		if err := f.refresh(); err != nil && ctx.Err() == nil {
 			w.Log.WarnContext(ctx, "cannot list the bindings; watching those known so far", "error", err)
 		}
@@ -125,15 +126,4 @@ func (w *Watcher) swapRotations(rotations map[readKey]*rotation) map[readKey]*ro
 	defer w.mu.Unlock()
 	rotations, w.rotations = w.rotations, rotations
 	return rotations
-}
-
-// sleep reports whether ctx is still live after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err() == nil
 }

@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/targetsync/targetsync/internal/backoff"
 )
 
 const (
@@ -81,10 +83,8 @@ func (f *feed) run(ctx context.Context, c *cluster, s selection) {
 		} else if time.Since(began) > time.Second {
 			wait = firstRetry
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, wait/2+rand.N(wait/2)) {
 			return
-		case <-time.After(wait/2 + rand.N(wait/2)):
 		}
 	}
 }
