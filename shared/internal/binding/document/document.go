@@ -18,20 +18,20 @@ import (
 const (
 	// MaxFileSize is the size of one file, in bytes.
 	MaxFileSize = 8 << 20
-	// MaxValueSize is the length of one value's YAML text, in bytes.
-	MaxValueSize = 512 << 10
-	// MaxTokens is the number of keys, scalars and YAML punctuation marks in one value.
-	MaxTokens = 50_000
-	// MaxFileTokens is the number of tokens in one YAML file.
-	MaxFileTokens = 2_000_000
-	// MaxEmpty is the number of empty values in one YAML value. The library copies its tokens for each.
-	MaxEmpty = 1000
-	// MaxKeys is the number of keys in one YAML map. The library's work grows with its square.
-	MaxKeys = 1000
-	// MaxDepth is how deep lists and maps may nest.
-	MaxDepth = 32
-	// MaxExpansion is how many bytes the aliases of one file may stand for.
-	MaxExpansion = 16 << 20
+	// maxValueSize is the length of one value's YAML text, in bytes.
+	maxValueSize = 512 << 10
+	// maxTokens is the number of keys, scalars and YAML punctuation marks in one value.
+	maxTokens = 50_000
+	// maxFileTokens is the number of tokens in one YAML file.
+	maxFileTokens = 2_000_000
+	// maxEmpty is the number of empty values in one YAML value. The library copies its tokens for each.
+	maxEmpty = 1000
+	// maxKeys is the number of keys in one YAML map. The library's work grows with its square.
+	maxKeys = 1000
+	// maxDepth is how deep lists and maps may nest.
+	maxDepth = 32
+	// maxExpansion is how many bytes the aliases of one file may stand for.
+	maxExpansion = 16 << 20
 )
 
 // Kind is the shape of a node.
@@ -147,12 +147,12 @@ func (o *output) distinct(fields []Field) []Field {
 }
 
 func tooDeep(at Position) *Fault {
-	return &Fault{at, fmt.Sprintf("lists and maps nest more than %d deep", MaxDepth), "check the brackets and the indentation"}
+	return &Fault{at, fmt.Sprintf("lists and maps nest more than %d deep", maxDepth), "check the brackets and the indentation"}
 }
 
 func tooLong(at Position) *Fault {
 	return &Fault{
-		at, fmt.Sprintf("one document or list item is over the limit of %d KiB or %d tokens", MaxValueSize>>10, MaxTokens),
+		at, fmt.Sprintf("one document or list item is over the limit of %d KiB or %d tokens", maxValueSize>>10, maxTokens),
 		"split it, with a line of --- between the parts",
 	}
 }

@@ -70,7 +70,7 @@ func (r *jsonReader) next() json.Token {
 	if err != nil {
 		r.refuse(&Fault{r.at, "invalid JSON: " + err.Error(), "check the brackets, commas and quotes"})
 	}
-	if r.tokens++; r.tokens > MaxTokens {
+	if r.tokens++; r.tokens > maxTokens {
 		r.refuse(tooLong(r.at))
 	}
 	return token
@@ -83,7 +83,7 @@ func (r *jsonReader) node(first json.Token, depth int) *Node {
 	case string:
 		n.Kind, n.Text = Scalar, first
 	case json.Delim:
-		if depth > MaxDepth {
+		if depth > maxDepth {
 			r.refuse(tooDeep(r.at))
 		}
 		if first == '[' {

@@ -173,11 +173,11 @@ func (r *yamlReader) checkNesting(tokens token.Tokens) *Fault {
 			continue
 		}
 		next.path = open[len(open)-1].path + len(tk.Value)
-		if open = append(open, next); len(open)-1 > MaxDepth {
+		if open = append(open, next); len(open)-1 > maxDepth {
 			return tooDeep(r.position(tk))
 		}
-		if next.nth > MaxKeys {
-			return &Fault{r.position(tk), fmt.Sprintf("one map has more than %d keys", MaxKeys), "put a line of --- between bindings"}
+		if next.nth > maxKeys {
+			return &Fault{r.position(tk), fmt.Sprintf("one map has more than %d keys", maxKeys), "put a line of --- between bindings"}
 		}
 		if next.path > maxPath {
 			return &Fault{r.position(tk), fmt.Sprintf("a key and the keys above it are longer than %d bytes", maxPath), "check for a missing quote or line break"}

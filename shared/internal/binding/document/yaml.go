@@ -51,7 +51,7 @@ func readYAML(text string, out *output) {
 
 func (r *yamlReader) read(text string) {
 	start := Position{r.linesBefore + 1, 1}
-	if len(text) > MaxValueSize {
+	if len(text) > maxValueSize {
 		r.refuse(tooLong(start))
 		return
 	}
@@ -62,16 +62,16 @@ func (r *yamlReader) read(text string) {
 	}
 	// The tabs that remain separate words, where the library would drop some of them.
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\t", " "))
-	if len(tokens) > MaxTokens {
+	if len(tokens) > maxTokens {
 		r.refuse(tooLong(start))
 		return
 	}
-	if r.tokens += len(tokens); r.tokens > MaxFileTokens {
-		r.refuse(&Fault{start, fmt.Sprintf("the file has more than %d tokens", MaxFileTokens), "split it into several files"})
+	if r.tokens += len(tokens); r.tokens > maxFileTokens {
+		r.refuse(&Fault{start, fmt.Sprintf("the file has more than %d tokens", maxFileTokens), "split it into several files"})
 		return
 	}
-	if countEmpty(tokens) > MaxEmpty {
-		r.refuse(&Fault{start, fmt.Sprintf("one document or list item has more than %d empty values", MaxEmpty), "remove the keys and items that have no value"})
+	if countEmpty(tokens) > maxEmpty {
+		r.refuse(&Fault{start, fmt.Sprintf("one document or list item has more than %d empty values", maxEmpty), "remove the keys and items that have no value"})
 		return
 	}
 	if fault := r.checkNesting(tokens); fault != nil {
@@ -168,8 +168,8 @@ func (r *yamlReader) alias(name string, at Position) *Node {
 		return &Node{Position: at}
 	}
 	r.weight += found.weight
-	if r.expanded += found.weight; r.expanded > MaxExpansion {
-		r.refuse(&Fault{at, fmt.Sprintf("the file's aliases expand to more than %d MiB", MaxExpansion>>20), "use fewer aliases, or split the file"})
+	if r.expanded += found.weight; r.expanded > maxExpansion {
+		r.refuse(&Fault{at, fmt.Sprintf("the file's aliases expand to more than %d MiB", maxExpansion>>20), "use fewer aliases, or split the file"})
 	}
 	used := *found.node
 	used.Position = at
