@@ -112,7 +112,7 @@ func (f Function) run(ctx context.Context, payload []byte) (reply Raw) {
 
 // functionError is a 200: only a header says that the function failed.
 func functionError(kind, message string) Raw {
-	body, _ := json.Marshal(map[string]string{"errorType": kind, "errorMessage": message}) //nolint:errchkjson // strings always encode
+	body, _ := json.Marshal(map[string]string{"errorType": kind, "errorMessage": message}) // strings always encode
 	reply := RESTJSON.reply(http.StatusOK, body)
 	reply.Header.Set("X-Amz-Function-Error", "Unhandled")
 	return reply

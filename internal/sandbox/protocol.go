@@ -76,7 +76,7 @@ func (p Protocol) success(operation string, result any) (Raw, error) {
 
 func (p Protocol) failure(e *Error) Raw {
 	if p == JSON || p == RESTJSON {
-		body, _ := json.Marshal(map[string]string{"__type": e.Code, "message": e.Message, "Message": e.Message}) //nolint:errchkjson // strings always encode
+		body, _ := json.Marshal(map[string]string{"__type": e.Code, "message": e.Message, "Message": e.Message}) // strings always encode
 		raw := p.reply(e.HTTPStatusCode(), body)
 		raw.Header.Set("X-Amzn-Errortype", e.Code)
 		return raw

@@ -52,7 +52,7 @@ func (r *Request) Decode(v any) error {
 }
 
 func decodeQuery(v reflect.Value, path, text string, maxIndex int) bool {
-	switch v.Kind() { //nolint:exhaustive // the rest are not in any input that is served
+	switch v.Kind() { // the rest are not in any input that is served
 	case reflect.Pointer:
 		if v.IsNil() {
 			v.Set(reflect.New(v.Type().Elem()))

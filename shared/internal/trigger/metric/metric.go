@@ -52,5 +52,5 @@ func (w *Writer) Count(counts map[string]int) {
 	line["_aws"] = metadata{w.Now().UnixMilli(), []directive{d}}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_ = json.NewEncoder(w.Out).Encode(line) //nolint:errchkjson // it fails only if the log does, and the silence alarm reports that
+	_ = json.NewEncoder(w.Out).Encode(line) // it fails only if the log does, and the silence alarm reports that
 }

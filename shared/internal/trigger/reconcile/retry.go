@@ -53,7 +53,7 @@ func (r *Reconciler) retryOf(ctx context.Context, w *work) (retry, bool) {
 		wait = firstThrottledWait
 	}
 	wait <<= lead.receives() - 1
-	return retry{lead.record, wait + rand.N(wait)}, true //nolint:gosec // jitter
+	return retry{lead.record, wait + rand.N(wait)}, true
 }
 
 // fail reports the messages as failed, and brings them back sooner than the queue would.
