@@ -46,8 +46,13 @@ type Config struct {
 	Now     func() time.Time
 }
 
-// Dispatcher has the function's handler, Dispatch.
-type Dispatcher = trigger.Dispatcher
+// Dispatcher is safe for concurrent use.
+type Dispatcher struct{ inner *trigger.Dispatcher }
+
+// Dispatch is the function's handler. After an error it is safe, and needed, to deliver the payload again.
+func (d *Dispatcher) Dispatch(ctx context.Context, payload []byte) (Outcome, error) {
+	return d.inner.Dispatch(ctx, payload)
+}
 
 // Outcome is the function's response.
 type Outcome = trigger.Outcome
@@ -58,14 +63,14 @@ func New(cfg Config) *Dispatcher {
 		cfg.Now = time.Now
 	}
 	log, stored := cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)), store.New(cfg.Table)
-	return &Dispatcher{
+	return &Dispatcher{&trigger.Dispatcher{
 		Parser: event.Parser{OwnRoles: cfg.OwnRoles}, Store: stored, Events: cfg.Events, Now: cfg.Now, Log: log,
 		Tags: tagReader(cfg), StartWatch: watchStarter(cfg),
 		Sweeper: &sweep.Sweeper{
 			Store: stored, Queue: cfg.Sweeps, Now: cfg.Now, Log: log,
 			Metrics: &metric.Writer{Out: cfg.Metrics, Stack: cfg.Stack, Now: cfg.Now},
 		},
-	}
+	}}
 }
 
 var errElsewhere = errors.New("it is in another account or Region")

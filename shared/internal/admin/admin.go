@@ -15,6 +15,7 @@ import (
 
 	"github.com/targetsync/targetsync/internal/awserr"
 	"github.com/targetsync/targetsync/internal/queue"
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/internal/access"
 	"github.com/targetsync/targetsync/shared/internal/binding"
@@ -134,13 +135,7 @@ func encode(resp api.Response) (json.RawMessage, error) {
 
 func shorten(d *api.DestinationStatus, most int) {
 	// These two repeat what is in Changes, so they are not counted.
-	cut(&d.Register, most)
-	cut(&d.Deregister, most)
-	d.Omitted += cut(&d.Changes, most) + cut(&d.Foreign, most) + cut(&d.Held, most) + cut(&d.Skipped, most) + cut(&d.Owned, most)
-}
-
-func cut[T any](list *[]T, most int) int {
-	over := max(len(*list)-most, 0)
-	*list = (*list)[:len(*list)-over]
-	return over
+	trim.List(&d.Register, most)
+	trim.List(&d.Deregister, most)
+	d.Omitted += trim.List(&d.Changes, most) + trim.List(&d.Foreign, most) + trim.List(&d.Held, most) + trim.List(&d.Skipped, most) + trim.List(&d.Owned, most)
 }

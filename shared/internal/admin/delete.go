@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/store"
@@ -33,7 +34,7 @@ func forEach[T any](items []T, do func(T) error) error {
 	}
 	_ = group.Wait()
 	if total := len(failures); total > 0 && len(items) > 1 {
-		cut(&failures, maxListed)
+		trim.List(&failures, maxListed)
 		return fmt.Errorf("it failed for %d of %d bindings, and was done for the rest:\n%w", total, len(items), errors.Join(failures...))
 	}
 	return errors.Join(failures...)

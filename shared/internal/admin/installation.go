@@ -32,7 +32,7 @@ type probe struct {
 
 func (s *Service) probes() []probe {
 	probes := []probe{
-		// Only bindings with a role, or with an EKS cluster, need STS.
+		// Some bindings never need STS, so its absence is only a warning.
 		{"identity", api.CheckWarned, s.checkIdentity},
 		{tableCheck, api.CheckFailed, s.checkTable},
 		{"load balancers", api.CheckFailed, s.checkELB},
@@ -79,7 +79,7 @@ func (s *Service) checkPasses(ctx context.Context) (api.Verdict, string, error) 
 	var stale []api.BindingStatus
 	for record, err := range s.records(ctx, nil, "") {
 		if err != nil {
-			return api.CheckSkipped, "the table cannot be read", nil //nolint:nilerr // the table's own check reports it
+			return api.CheckSkipped, "the table cannot be read", nil // The table's own check reports it.
 		}
 		if record.State.Paused || record.State.Status.LastCheckedAt.IsZero() {
 			continue

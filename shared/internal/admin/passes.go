@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/targetsync/targetsync/internal/backoff"
 	"github.com/targetsync/targetsync/internal/queue"
 	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/internal/pass"
@@ -96,10 +97,7 @@ func (s *Service) sleep(ctx context.Context, d time.Duration) {
 		_ = s.Sleep(ctx, max(d, 0)) // Its error is ctx's.
 		return
 	}
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
+	backoff.Sleep(ctx, d)
 }
 
 // paged calls visit for bursts of jobs until its page is full, and returns where the next starts.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/targetsync/targetsync/internal/suggest"
 	"github.com/targetsync/targetsync/internal/table"
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/store"
@@ -111,7 +112,7 @@ func refuse(problems []string) error {
 	if len(problems) == 0 {
 		return nil
 	}
-	if over := cut(&problems, maxListed); over > 0 {
+	if over := trim.List(&problems, maxListed); over > 0 {
 		problems = append(problems, fmt.Sprintf("and %d more", over))
 	}
 	return &api.InputError{Message: strings.Join(problems, "\n")}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/smithy-go"
 
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/internal/target"
 )
 
@@ -39,13 +40,7 @@ func (r refusal) aboutZone() bool {
 	return r.code == codeValidation && strings.Contains(strings.ToLower(r.message), "zone")
 }
 
-func (r refusal) detail() string {
-	text := r.code + ": " + r.message
-	if len(text) > detailLimit {
-		return strings.ToValidUTF8(text[:detailLimit], "") + "…"
-	}
-	return text
-}
+func (r refusal) detail() string { return trim.Text(r.code+": "+r.message, detailLimit) }
 
 // blame sorts a batch by what the message says. A suspect shares its ID with another target in
 // the batch, and the message does not say which port it means.

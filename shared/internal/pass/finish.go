@@ -104,7 +104,7 @@ func (p *pass) storeIfNews(ctx context.Context, change func(*store.State)) error
 
 func withoutTime(state store.State) []byte {
 	state.Status.LastCheckedAt = time.Time{}
-	text, _ := json.Marshal(state) //nolint:errchkjson // it was read from JSON, or is about to be written as JSON
+	text, _ := json.Marshal(state) // it was read from JSON, or is about to be written as JSON
 	return text
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/api"
 )
 
@@ -20,7 +21,7 @@ func (p *pass) historyEntry(result Result, stored bool) (api.HistoryEntry, bool)
 			}
 		}
 	}
-	entry.Changes = cut(entry.Changes, maxHistoryChanges, &entry.Omitted)
+	entry.Omitted = trim.List(&entry.Changes, maxHistoryChanges)
 	return entry, len(entry.Changes) > 0 || p.edited || (stored && p.stateChanged(result))
 }
 

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/plan"
@@ -204,24 +204,11 @@ func forStorage(result Result, gone func(api.DestinationStatus) bool) api.Bindin
 		if !result.Observing {
 			d.Register, d.Deregister, d.Changes, d.Repairs = nil, nil, nil, 0
 		}
-		d.Register, d.Deregister = cut(d.Register, most, &d.Omitted), cut(d.Deregister, most, &d.Omitted)
-		d.Foreign, d.Changes = cut(d.Foreign, most, &d.Omitted), cut(d.Changes, most, new(int))
-		d.Held, d.Skipped = cut(d.Held, most, &d.Omitted), cut(d.Skipped, most, &d.Omitted)
+		trim.List(&d.Changes, most)
+		d.Omitted += trim.List(&d.Register, most) + trim.List(&d.Deregister, most) + trim.List(&d.Foreign, most) +
+			trim.List(&d.Held, most) + trim.List(&d.Skipped, most)
 	}
 	return normalized(status)
 }
 
-func cut[T any](list []T, most int, omitted *int) []T {
-	if len(list) <= most {
-		return list
-	}
-	*omitted += len(list) - most
-	return list[:most]
-}
-
-func clip(message string) string {
-	if len(message) <= maxMessage {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessage], "") + "…"
-}
+func clip(message string) string { return trim.Text(message, maxMessage) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/internal/binding"
 	"github.com/targetsync/targetsync/shared/internal/ledger"
@@ -131,7 +132,7 @@ func (p *Plan) settleAdditions(outcomes target.Outcomes) {
 		case target.Refused:
 			wait := min(firstRefusalWait<<min(w.refusal.Attempts, 8), maxRefusalWait)
 			w.skip, w.refusal = api.TargetRefused, ledger.Refusal{
-				ID: w.ID, Port: w.Port, Detail: clip(outcome.Detail, maxRefusalDetail),
+				ID: w.ID, Port: w.Port, Detail: trim.Text(outcome.Detail, maxRefusalDetail),
 				Attempts: w.refusal.Attempts + 1, RetryAt: p.now.Add(wait),
 			}
 			p.withdraw(w.Target)

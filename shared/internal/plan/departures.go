@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/targetsync/targetsync/internal/trim"
 	"github.com/targetsync/targetsync/shared/api"
 	"github.com/targetsync/targetsync/shared/internal/ledger"
 	"github.com/targetsync/targetsync/shared/internal/target"
@@ -192,7 +193,7 @@ func (p *Plan) settleRemovals(outcomes target.Outcomes) {
 			p.changes = append(p.changes, change)
 			p.again = p.again || p.noRoom > 0
 		case target.Refused, target.NoRoom:
-			p.noteHeld(t, hold{api.TargetRefused, "ELB would not deregister it: " + clip(outcome.Detail, maxRefusalDetail)})
+			p.noteHeld(t, hold{api.TargetRefused, "ELB would not deregister it: " + trim.Text(outcome.Detail, maxRefusalDetail)})
 		case target.Unknown, target.NotApplied:
 			p.noteHeld(t, hold{api.Retrying, "deregistering did not finish; the next pass tries again"})
 		}

@@ -127,7 +127,7 @@ func (p *Plan) conclude(status api.DestinationStatus) []api.Condition {
 		add(stateOfHold(note.Reason), note.Reason, note.Message)
 	}
 	for _, note := range status.Skipped {
-		switch note.Reason { //nolint:exhaustive // other skips leave the state as it is
+		switch note.Reason { // other skips leave the state as it is
 		case api.TargetRefused:
 			add(api.Degraded, note.Reason, fmt.Sprintf("ELB refused %s (%s); correct the target, or add it to policy.exclude", note.Target, note.Message))
 		case api.WaitingForDrain, api.Retrying:
@@ -206,11 +206,4 @@ func some(names []string) string {
 		return strings.Join(names, ", ")
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
-
-func clip(text string, most int) string {
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
 }

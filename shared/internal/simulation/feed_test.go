@@ -127,7 +127,7 @@ func (w *world) render(n int) (result source.Result, err error) {
 			result.Linger = new(source.Duration(w.linger))
 		}
 	}
-	switch f.trouble { //nolint:exhaustive // no other step breaks a feed
+	switch f.trouble { // no other step breaks a feed
 	case opFail:
 		return source.Result{}, errors.New("the feed is down")
 	case opNotFound:

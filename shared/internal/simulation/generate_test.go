@@ -45,7 +45,7 @@ func pick[T any](g *generator, from ...T) T { return from[g.IntN(len(from))] }
 func (g *generator) oneIn(n int) bool { return g.IntN(n) == 0 }
 
 func generate(seed uint64) history {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))} //nolint:gosec // it must repeat
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))} // it must repeat
 	g.setup = setup{
 		quirks: sandbox.Quirks{
 			DrainOutlastsRegister: g.oneIn(2), DrainingTakesRoom: g.oneIn(2), DeregisterRefusesAbsent: g.oneIn(2),
@@ -95,7 +95,7 @@ func (g *generator) some() set {
 
 func (g *generator) next() {
 	s := step{op: pick(g, g.ops...), binding: g.IntN(g.bindings), feed: pick(g, g.feeds...), destination: pick(g, g.destinations...), backends: g.some()}
-	switch s.op { //nolint:exhaustive // the rest need nothing more
+	switch s.op { // the rest need nothing more
 	case opApply, opPlanApply, opPutItem:
 		g.edit(s.binding)
 		s.spec = g.specs[s.binding]

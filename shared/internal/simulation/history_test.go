@@ -166,7 +166,7 @@ type fault struct {
 
 func (s step) String() string {
 	text := string(s.op)
-	switch s.op { //nolint:exhaustive // the rest are about a binding
+	switch s.op { // the rest are about a binding
 	case opWait:
 		text += " " + s.wait.String()
 	case opWake, opSweep, opEvent, opEventAgain, opEventLate, opEventLost:

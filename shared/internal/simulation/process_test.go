@@ -182,7 +182,7 @@ func (p *process) before(kind callKind) *sandbox.Fault {
 }
 
 func (p *process) after(kind callKind) {
-	switch p.striking { //nolint:exhaustive // the rest have struck already
+	switch p.striking { // the rest have struck already
 	case timedOut:
 		p.world.wait(time.Since(p.callBegan))
 	case crashAfter:

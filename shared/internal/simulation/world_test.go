@@ -102,7 +102,7 @@ func (w *world) take(s step) {
 	if busy && s.op.edits() {
 		return
 	}
-	switch s.op { //nolint:exhaustive // the rest are in the two methods below
+	switch s.op { // the rest are in the two methods below
 	case opApply, opDelete, opDeleteKeep, opPause, opResume, opSync, opForce:
 		w.command(s, false)
 	case opPlanSync, opPlanForce, opPlanApply:
@@ -143,7 +143,7 @@ func (w *world) itemOf(s step) (item, string) {
 func (w *world) command(s step, plan bool) *process {
 	return w.start(s, func(ctx context.Context, p *process) {
 		req := api.Request{Action: api.Action(s.op), Bindings: []string{bindingNames[s.binding]}}
-		switch s.op { //nolint:exhaustive // the rest are named as their actions are
+		switch s.op { // the rest are named as their actions are
 		case opApply:
 			var text string
 			p.proposed, text = w.itemOf(s)
@@ -197,7 +197,7 @@ func (w *world) deliver(s step) {
 func (w *world) writeItem(s step) {
 	key := table.Key{Partition: wiring.BindingPartition, Sort: bindingNames[s.binding]}
 	w.events = append(w.events, s.binding)
-	switch s.op { //nolint:exhaustive // these are the three
+	switch s.op { // these are the three
 	case opPutItem:
 		it, text := w.itemOf(s)
 		w.table.Seed(table.Item{Key: key, Format: 1, Spec: text})
@@ -216,7 +216,7 @@ func (w *world) changeFeed(s step) {
 	if s.op == opStop || s.op == opVanish {
 		w.everStopping |= s.backends.onBothPorts()
 	}
-	switch s.op { //nolint:exhaustive // the rest break the feed
+	switch s.op { // the rest break the feed
 	case opList:
 		f.end(s.backends & f.stopping)
 		f.listed |= s.backends
@@ -245,7 +245,7 @@ func (w *world) changeFeed(s step) {
 
 func (w *world) changeDestination(s step) {
 	p := w.current[s.destination]
-	switch s.op { //nolint:exhaustive // take sends no others
+	switch s.op { // take sends no others
 	case opRegister:
 		if !p.gone {
 			p.Register(p.texts(s.backends)...)

@@ -97,7 +97,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 // noteFields records, for each field of each struct in v, whether it is set anywhere.
 func noteFields(v reflect.Value, set map[string]bool) {
-	switch v.Kind() { //nolint:exhaustive // the rest hold no struct
+	switch v.Kind() { // the rest hold no struct
 	case reflect.Slice, reflect.Map:
 		for _, element := range v.Seq2() {
 			noteFields(element, set)

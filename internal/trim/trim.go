@@ -1,0 +1,19 @@
+// Package trim shortens text and lists that must fit an item or a reply.
+package trim
+
+import "strings"
+
+// Text keeps the first most bytes of text, less a character that they split, and marks the cut.
+func Text(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}
+
+// List keeps the first most items of a list, and returns how many it dropped.
+func List[T any](list *[]T, most int) int {
+	over := max(len(*list)-most, 0)
+	*list = (*list)[:len(*list)-over]
+	return over
+}

@@ -1,0 +1,20 @@
+package trim
+
+import "testing"
+
+func TestText(t *testing.T) {
+	for most, want := range map[int]string{1: "a…", 2: "a…", 3: "aé"} {
+		if got := Text("aé", most); got != want {
+			t.Errorf("Text(%q, %d) = %q, want %q", "aé", most, got, want)
+		}
+	}
+}
+
+func TestList(t *testing.T) {
+	for most, kept := range map[int]int{0: 0, 2: 2, 5: 3} {
+		list := []int{1, 2, 3}
+		if dropped := List(&list, most); len(list) != kept || dropped != 3-kept {
+			t.Errorf("List(%d) left %v and dropped %d", most, list, dropped)
+		}
+	}
+}
