@@ -26,7 +26,6 @@ func (p *pass) accept(ctx context.Context) (invalid, err error) {
 		next.Spec, next.Interval = p.spec.JSON(), p.spec.Policy.Interval
 	}
 	if next.Spec == p.state.Spec && p.deleting == p.state.Deleting {
-		p.state.Destinations = slices.Clone(p.state.Destinations)
 		return nil, nil
 	}
 

@@ -65,12 +65,7 @@ func (v *visit) run(ctx context.Context) {
 		return
 	}
 	if v.exit != nil {
-		v.exit = &plan.Exit{Deleted: v.exit.Deleted, KeepTargets: true}
-		if v.err, v.left = nil, true; !v.preview {
-			v.left = false
-			v.err = v.act(ctx)
-			v.report.Status.Changes = nil
-		}
+		v.leaveMissing(ctx)
 		return
 	}
 	// It may have been made again under the same name, with a new ARN.
@@ -79,6 +74,16 @@ func (v *visit) run(ctx context.Context) {
 		v.err = err
 	} else if v.Info.ARN != gone {
 		v.err = v.sync(ctx)
+	}
+}
+
+// leaveMissing drops the claims on a destination that no longer exists, which counts as cleaned.
+func (v *visit) leaveMissing(ctx context.Context) {
+	v.exit = &plan.Exit{Deleted: v.exit.Deleted, KeepTargets: true}
+	v.err, v.left = nil, v.preview
+	if !v.preview {
+		v.err = v.act(ctx)
+		v.report.Status.Changes = nil
 	}
 }
 
